@@ -1,0 +1,1 @@
+"""The ClassAd language as HTCondor writes it: values, ads, safe evaluation and secrets."""

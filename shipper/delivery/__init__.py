@@ -1,0 +1,1 @@
+"""What keeps a document safe until an output has it: checkpoints, spool, retries, dead letters."""

@@ -1,0 +1,7 @@
+"""The spool's share of the disk."""
+
+from shipper.settings.table import Table
+
+
+class Spool(Table):
+    pass

@@ -1,0 +1,1 @@
+"""Everything that reads from HTCondor: files, the collector and the queue."""
