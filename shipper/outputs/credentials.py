@@ -1,0 +1,161 @@
+"""How the agent proves who it is, and whom it trusts."""
+
+import logging
+import ssl
+from base64 import b64encode
+from pathlib import Path
+from typing import NamedTuple, NoReturn, Protocol
+
+from opensearchpy.helpers.signer import AWSV4Signer
+
+from shipper.errors import ConfigError
+from shipper.settings import secrets
+from shipper.settings.cluster import Cluster
+from shipper.settings.secrets import Secret, credential_path
+
+
+class Proof(NamedTuple):
+    headers: dict[str, str]
+    secrets: tuple[str, ...] = ()  # to blank out, should a server repeat them
+
+    def __repr__(self) -> str:
+        return "Proof(...)"
+
+
+class Credentials(Protocol):
+    @property
+    def source(self) -> str:
+        """The settings to edit when they are refused."""
+
+    def prove(self, method: str, url: str, body: bytes | None) -> Proof: ...
+
+
+class Password:
+    def __init__(self, username: str, secret: Secret) -> None:
+        secret.read()
+        self._username, self._secret = username, secret
+        self.source = f"the username {username!r} and {secret.source}"
+
+    def prove(self, method: str, url: str, body: bytes | None) -> Proof:
+        password = self._secret.read()
+        encoded = _base64(f"{self._username}:{password}")
+        return Proof({"authorization": f"Basic {encoded}"}, (encoded, password))
+
+
+class Token:
+    def __init__(self, scheme: str, secret: Secret) -> None:
+        self._scheme, self._secret = scheme, secret
+        self.source = secret.source
+        self._read()
+
+    def prove(self, method: str, url: str, body: bytes | None) -> Proof:
+        token = self._read()
+        # Elasticsearch shows a key in both forms, and base64 has no colon.
+        sent = _base64(token) if self._scheme == "ApiKey" and ":" in token else token
+        return Proof({"authorization": f"{self._scheme} {sent}"}, (sent, token))
+
+    def _read(self) -> str:
+        token = self._secret.read().strip()
+        if not token.isascii() or " " in token:
+            raise ConfigError(f"{self.source} must hold the token alone: ASCII, with no spaces.")
+        return token
+
+
+class AwsSignature:
+    source = "cluster.aws_region and the AWS credentials"
+
+    def __init__(self, region: str, service: str) -> None:
+        try:
+            from botocore.session import Session
+        except ImportError:
+            raise ConfigError("cluster.aws_region needs: pip install 'condor-shipper[aws]'") from None
+        logging.getLogger("botocore").setLevel(logging.ERROR)  # at debug level it prints session tokens
+        self._session, self._region, self._service = Session(), region, service
+
+    def prove(self, method: str, url: str, body: bytes | None) -> Proof:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        try:
+            found = self._session.get_credentials()
+            keys = found and found.get_frozen_credentials()
+        except (BotoCoreError, ClientError) as error:
+            raise ConfigError(f"Cannot get AWS credentials: {error}") from None
+        if not keys:
+            raise ConfigError("cluster.aws_region is set, but no AWS credentials were found.")
+        headers = AWSV4Signer(keys, self._region, self._service).sign(method, url, body)
+        return Proof(headers, (keys.token,) if keys.token else ())
+
+
+def cluster_credentials(cluster: Cluster) -> Credentials | None:
+    password = Secret(secrets.PASSWORD, cluster.password_file, "cluster.password_file")
+    api_key = Secret(secrets.API_KEY, cluster.api_key_file, "cluster.api_key_file")
+    token = Secret(secrets.TOKEN, cluster.token_file, "cluster.token_file")
+    found = [
+        password_of(cluster.username, password, "cluster.username"),
+        Token("ApiKey", api_key) if api_key.given else None,
+        Token("Bearer", token) if token.given else None,
+        AwsSignature(cluster.aws_region, cluster.aws_service) if cluster.aws_region else None,
+    ]
+    return only_one(found)
+
+
+def password_of(username: str | None, password: Secret, username_setting: str) -> Password | None:
+    if username:
+        return Password(username, password)
+    if password.given:
+        raise ConfigError(f"{password.source} is set, but {username_setting} is not.")
+    return None
+
+
+def only_one(candidates: list[Credentials | None]) -> Credentials | None:
+    given = [found for found in candidates if found]
+    if len(given) > 1:
+        raise ConfigError(f"Keep one way to authenticate: {'; or '.join(found.source for found in given)}.")
+    return given[0] if given else None
+
+
+def tls_context(ca_file: Path | None, table: str) -> ssl.SSLContext:
+    path = ca_file and credential_path(ca_file)
+    try:
+        context = ssl.create_default_context(cafile=path)
+    except OSError as error:
+        raise ConfigError(f"Cannot use {path} ({table}.ca_file): {_fault(error)}.") from None
+    # The same verdict on every Python: from 3.13 the default refuses many a private authority.
+    context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
+    return context
+
+
+def cluster_tls_context(cluster: Cluster) -> ssl.SSLContext:
+    context = tls_context(cluster.ca_file, "cluster")
+    if not cluster.verify_certificate:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if cluster.certificate_file:
+        certificate = credential_path(cluster.certificate_file)
+        key = credential_path(cluster.key_file or cluster.certificate_file)
+        try:
+            context.load_cert_chain(certificate, key, password=_refuse_to_prompt)
+        except OSError as error:
+            raise ConfigError(
+                f"Cannot use {certificate} (cluster.certificate_file) "
+                f"with its key (cluster.key_file): {_fault(error)}."
+            ) from None
+    elif cluster.key_file:
+        raise ConfigError("cluster.key_file is set, but cluster.certificate_file is not.")
+    return context
+
+
+def _refuse_to_prompt() -> NoReturn:
+    raise ConfigError("The key in cluster.key_file is encrypted. Decrypt it with `openssl pkey`.")
+
+
+def _fault(error: OSError) -> str:
+    if not isinstance(error, ssl.SSLError):
+        return str(error.strerror)
+    if "MISMATCH" in str(error):
+        return "the key belongs to another certificate"
+    return "a certificate or key in PEM form is missing"
+
+
+def _base64(text: str) -> str:
+    return b64encode(text.encode()).decode()
