@@ -1,0 +1,1 @@
+"""Real servers and realistic files, for the tests, the benchmarks and the demo."""

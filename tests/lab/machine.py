@@ -1,0 +1,78 @@
+"""What the lab needs of the machine it runs on: a cache, ports, programs and patience."""
+
+import fcntl
+import os
+import shutil
+import socket
+import tempfile
+import time
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SAMPLES = CHECKOUT / "tests/samples"
+IS_ROOT = os.geteuid() == 0
+SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+
+# Root's servers run as other users, who cannot enter root's home.
+_CACHE_HOME = "/var/cache" if IS_ROOT else os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+CACHE = Path(os.environ.get("SHIPPER_TEST_CACHE") or Path(_CACHE_HOME, "condor-shipper-lab")).absolute()
+
+_ports_given = set()
+
+
+class Unavailable(Exception):
+    """This machine cannot provide a server or a program. The message says why."""
+
+
+def cached(name, build):
+    """The folder `name` in the cache, filled by `build(folder)` once, however many processes ask."""
+    folder, ready = CACHE / name, CACHE / f"{name}.ready"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (ready.exists() and folder.exists()):
+            ready.unlink(missing_ok=True)
+            shutil.rmtree(folder, ignore_errors=True)
+            umask = os.umask(0o022)
+            try:
+                build(folder)
+            finally:
+                os.umask(umask)
+            ready.touch()
+    return folder
+
+
+def scratch(name):
+    """A new folder that other users can enter, which one under pytest's `tmp_path` or $TMPDIR may not be."""
+    folder = Path(tempfile.mkdtemp(prefix=f"shipper-{name}-", dir="/tmp"))
+    folder.chmod(0o755)
+    return folder
+
+
+def free_port():
+    """A loopback port that nothing listens on, and that this process has not been given before."""
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        if port not in _ports_given:
+            _ports_given.add(port)
+            return port
+
+
+def program(name):
+    path = shutil.which(name, path=f"{os.environ.get('PATH', '')}:{SYSTEM_PATH}")
+    if path is None:
+        raise Unavailable(f"{name} is not installed; .ci/run lists the Debian packages that the tests use")
+    return path
+
+
+def wait_for(condition, what=None, timeout_seconds=60):
+    """Call `condition` until its result is true, and return that result."""
+    deadline, pause_seconds = time.monotonic() + timeout_seconds, 0.02
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout_seconds} s for {what or 'a condition'}; last got {result!r}")
+        time.sleep(pause_seconds)
+        pause_seconds = min(pause_seconds * 1.5, 0.25)
+    return result
