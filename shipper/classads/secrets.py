@@ -1,0 +1,72 @@
+"""What must never leave the host: some attributes whole, and tokens inside any text."""
+
+import re
+from typing import Any
+
+from shipper.classads.values import Expression
+
+MASK = "***"
+
+_CREDENTIAL = (
+    r"(?:token|secret|password|passwd|passphrase|credentials?|signature|authz"
+    r"|(?:api|access|secret|private|auth|account|session)[_-]?key(?:[_-]?id)?)"
+)
+_ATTRIBUTE = (
+    r"(?:\w{0,60}environment[12]?|(?:pre|post|job|orig_?|\w{0,60}_(?:pre|post))?env(?:delim)?"
+    r"|\w{0,60}claimid(?:s|list)?|capability|\w{0,60}transferkey|_condor_priv\w{0,60}"
+    r"|ec2(?:keypair|userdata)(?:file)?|azure(?:admin\w+|authfile|customdata)"
+    r"|gce(?:account|authfile|jsonfile|metadata(?:file)?)|keystore\w{0,60}|glideincredentialidentifier)"
+)
+_SECRET_NAME = re.compile(rf"{_ATTRIBUTE}|[\w.]*{_CREDENTIAL}", re.IGNORECASE)
+
+_WORD = r"""(?:\\?"[^"]*+"|'[^']*+'|[^\s"'&]++)"""
+# Each pattern is tried only on text that holds one of its hints. Group 1 is what stays.
+_PATTERNS = [
+    (r"://", r"(://)[^\s/\"'?#]+(?=@)"),
+    (r">#", r"(>#\d++#\d++#)(?!\.\.\.)(?:\[[^\]]*+\])?[^\s,\"']*+"),
+    (r"eyj", r"(?<![\w-])()eyJ[\w-]{5,}+\.[\w-]{5,}+(?:\.[\w-]*+)?"),
+    (r"bearer |authorization", r"(\bbearer +(?!token\b)|authorization[\"']?\s?[:=]\s?[\"']?(?:basic|token|apikey) +)[\w.~+/=-]{6,}+"),
+    (
+        r"token|secret|pass|credential|sig|authz|key",
+        rf"({_CREDENTIAL}(?:=(?![=?!])|\\?[\"']?: ?(?=\\?[\"'])| = (?=\\?\")|: (?=[\w.~+/-]{{16}}))|[?&](?:sig|key)=){_WORD}",
+    ),
+    (r"token|secret|pass|credential|authz|key", rf"((?<![\w-])--?[\w-]{{0,40}}{_CREDENTIAL}'? ++)(?!-){_WORD}"),
+    (r"-u |--user", r"((?<![\w-])(?:-u|--user)[ =]['\"]?[^\s:]{1,100}+:)(?!\d+\b)[^\s\"']++"),
+    (
+        r"gh[opsu]_|github_pat_|glpat-|hf_|sk-|akia|xox",
+        r"(?<![\w-])()(?-i:(?:gh[opsu]_|hf_)[A-Za-z0-9]{30,}+|(?:github_pat_|glpat-|xox[abp]-)[\w-]{20,}+"
+        r"|sk-(?:[a-z]++-[\w-]{40,}+|[A-Za-z0-9]{32,}+)|AKIA[A-Z0-9]{16})",
+    ),
+    (r"env|claimid|capability|key|_priv", rf"((?<!\w){_ATTRIBUTE}(?: = (?![\d.]+\b)|=(?=\\?\")))[^\n]*+"),
+]  # fmt: skip
+_MASKS = [(re.compile(hint), re.compile(pattern, re.IGNORECASE)) for hint, pattern in _PATTERNS]
+_ANY_HINT = re.compile("|".join(dict.fromkeys("|".join(hint for hint, _ in _PATTERNS).split("|"))))
+
+
+def is_secret(name: str, value: object = "") -> bool:
+    """A number is no secret, whatever its name: a GPU has a Capability too."""
+    return not isinstance(value, int | float) and _SECRET_NAME.fullmatch(name) is not None
+
+
+def mask(text: str) -> str:
+    lower = text.lower()
+    if _ANY_HINT.search(lower):
+        for hint, pattern in _MASKS:
+            if hint.search(lower):
+                text = pattern.sub(rf"\1{MASK}", text)
+    return text
+
+
+def scrub(value: Any) -> Any:
+    """A list or nested ad as plain data, with no secret at any depth."""
+    if isinstance(value, str):
+        return None if isinstance(value, Expression) and value == "undefined" else str(mask(value))
+    if isinstance(value, list):
+        return [scrub(item) for item in value]
+    if isinstance(value, dict):
+        return {
+            name: item if isinstance(item, int | float) else scrub(item)
+            for name, item in value.items()
+            if not is_secret(name, item)
+        }
+    return value

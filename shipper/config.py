@@ -1,0 +1,157 @@
+"""Finds each setting's value: flag, else variable, else configuration file, else default."""
+
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from datetime import tzinfo
+from pathlib import Path
+from typing import Any, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import msgspec
+from msgspec import inspect
+
+from shipper.errors import ConfigError
+from shipper.settings import Settings
+from shipper.settings.table import Table
+
+DEFAULT_FILE = Path("/etc/condor-shipper/config.toml")
+VARIABLE_PREFIX = "CONDOR_SHIPPER_"
+
+_TOML_WORDS = {
+    "`object`": "a table",
+    "`array`": "a list",
+    "`str`": "text in quotes",
+    "`int`": "a whole number",
+    "`float`": "a number",
+    "`bool`": "true or false",
+}
+
+AnyTable = TypeVar("AnyTable", bound=Table)
+
+
+def load(path: Path | None = None, **flags: Any) -> Settings:
+    """A flag is named for its key, as `url` or `sources__history`. None and () mean that it was not given."""
+    path = file_in_use(path)
+    tree = _read(path) if path else {}
+    origins: dict[str, str] = {}
+    for key, kind in keys(Settings):
+        variable = VARIABLE_PREFIX + key.replace(".", "_").upper()
+        given = flags.get(key.replace(".", "__"))
+        if given not in (None, ()):
+            origins[key] = "the command line"
+        elif given := os.environ.get(variable):
+            origins[key] = variable
+        else:
+            continue
+        if isinstance(given, str) and _is_list(kind):
+            given = [item.strip() for item in given.split(",")]
+        table, _, name = key.rpartition(".")
+        if isinstance(branch := tree.setdefault(table, {}) if table else tree, dict):
+            branch[name] = given
+    tree.setdefault("state_dir", _default_state_dir())
+    settings = convert(tree, Settings, str(path), origins)
+    if settings.timezone:
+        zone(settings)
+    return settings
+
+
+def file_in_use(path: Path | None) -> Path | None:
+    if path is None and (named := os.environ.get(VARIABLE_PREFIX + "CONFIG")):
+        return Path(named)
+    # A directory that we may not search hides the file: say so, rather than run without it.
+    hidden = DEFAULT_FILE.parent.is_dir() and not os.access(DEFAULT_FILE.parent, os.X_OK)
+    return path or (DEFAULT_FILE if hidden or DEFAULT_FILE.exists() else None)
+
+
+def convert(
+    tree: dict[str, Any], table: type[AnyTable], origin: str, origins: dict[str, str] | None = None
+) -> AnyTable:
+    """Check a table's values. An error names the key, and its entry in `origins` or else `origin`."""
+    known = dict(keys(table))
+    for key, kind in known.items():
+        parent, _, name = key.rpartition(".")
+        branch = tree.get(parent) if parent else tree
+        if _is_list(kind) and isinstance(branch, dict) and isinstance(branch.get(name), str):
+            branch[name] = [branch[name]]
+    try:
+        return msgspec.convert(tree, table, strict=False, dec_hook=_path)
+    except msgspec.ValidationError as error:
+        problem, _, where = str(error).partition(" - at `$.")
+        key = re.sub(r"\[.*|`", "", where)
+        if unknown := re.search(r"unknown field `(.*)`", problem):
+            key = f"{key}.{unknown[1]}".lstrip(".")
+            problem = _unknown_key(key, list(known))
+        else:
+            for word, plain in _TOML_WORDS.items():
+                problem = problem.replace(" | null", "").replace(word, plain)
+            problem = f"{key}: {problem[0].lower()}{problem[1:]}" if key else problem
+        raise ConfigError(f"{(origins or {}).get(key, origin)}: {problem}") from None
+
+
+def keys(table: type[Table]) -> Iterator[tuple[str, inspect.Type]]:
+    """Each setting's dotted key and its type."""
+    description = inspect.type_info(table)
+    assert isinstance(description, inspect.StructType)
+    for field in description.fields:
+        kind = field.type.type if isinstance(field.type, inspect.Metadata) else field.type
+        if isinstance(kind, inspect.StructType) and issubclass(kind.cls, Table):
+            yield from ((f"{field.name}.{key}", inner) for key, inner in keys(kind.cls))
+        else:
+            yield field.name, kind
+
+
+def zone(settings: Settings) -> tzinfo:
+    import tzlocal
+
+    try:
+        return ZoneInfo(settings.timezone) if settings.timezone else tzlocal.get_localzone()
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        name = repr(settings.timezone) if settings.timezone else f"of this host ({error})"
+        raise ConfigError(
+            f"The time zone {name} is unknown. Set timezone to one such as Europe/Paris."
+        ) from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(
+            f"{path}: {error.strerror}. Check the path given to --config, and its rights."
+        ) from None
+    except UnicodeError:
+        raise ConfigError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f'{path}: not TOML: {error}. Write key = "text", with straight quotes.') from None
+
+
+def _unknown_key(key: str, known: list[str]) -> str:
+    name = key.lower().replace("-", "_")
+    elsewhere = [other for other in known if other.rpartition(".")[2] == name.rpartition(".")[2]]
+    tables = {other.partition(".")[0] for other in known}
+    close = elsewhere or difflib.get_close_matches(name, [*known, *tables], n=1)
+    if not close:
+        return f"unknown key {key}. Remove it; docs/configuration.md lists the keys."
+    above = " It goes above the first [table]." if "." in key and "." not in close[0] else ""
+    return f"unknown key {key}. Did you mean {close[0]}?{above}"
+
+
+def _is_list(kind: inspect.Type) -> bool:
+    choices = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
+    return any(isinstance(choice, inspect.VarTupleType | inspect.ListType) for choice in choices)
+
+
+def _path(kind: type, value: Any) -> Path:
+    if not isinstance(value, str | Path) or not str(value):
+        raise TypeError("Expected a path in quotes")
+    return Path(value).expanduser()
+
+
+def _default_state_dir() -> Path:
+    system = Settings().state_dir
+    if os.geteuid() == 0 or system.exists():
+        return system
+    return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "condor-shipper")

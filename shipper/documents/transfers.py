@@ -1,0 +1,91 @@
+"""A transfer record of the epoch history as documents, one for each attempt at each file."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from shipper.classads.values import Value
+from shipper.documents.fields import Placer
+from shipper.documents.jobs import label_host
+from shipper.documents.places import END_OF_DATES_SECONDS, TOP
+from shipper.records import Document, digest, document
+
+_MAX_ATTEMPTS = 100
+# Pelican's DeveloperData numbers these by attempt.
+_OF_ONE_ATTEMPT = re.compile(r"(\D+)(\d{1,3})")
+_URL = re.compile(r"(?:[^:/+]*\+)?(?P<protocol>[A-Za-z][\w.-]*)://(?:[^/]*@)?(?P<host>[^/?#]*)")
+
+
+def transfer_documents(
+    placer: Placer, direction: str, record: Mapping[str, Value], text: str, schedd: str
+) -> Iterator[Document]:
+    results = [
+        result
+        for name, listed in record.items()
+        if name.lower().endswith("pluginresultlist") and isinstance(listed, list)
+        for result in listed
+        if isinstance(result, dict)
+    ]
+    expanded = ("pluginresultlist", "plugininvocations") if results else ()
+    context = {name: value for name, value in record.items() if not name.lower().endswith(expanded)}
+    identity = digest(text)
+    attempts = (attempt for result in results or [{}] for attempt in _attempts(result))
+    for number, (attributes, derived) in enumerate(attempts):
+        ad = placer.evaluate(placer.sort(context | attributes))
+        fields = ad[TOP]
+        written, global_id = placer.value(ad, "epochwritedate"), placer.value(ad, "globaljobid")
+        seconds = written if isinstance(written, int) and 0 < written < END_OF_DATES_SECONDS else 0
+        name = global_id.partition("#")[0] if isinstance(global_id, str) else schedd
+        fields |= {"RecordTime": seconds, "ScheddName": name, "Direction": direction.lower()}
+        placer.add_derived(ad, derived)
+        label_host(fields)
+        yield document("transfers", digest(f"{name}\n{identity}\n{number}"), seconds, placer.finish(ad))
+
+
+def _attempts(result: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """For each attempt, the plugin's own attributes and the derived ones."""
+    own = {name: value for name, value in result.items() if name.lower() != "developerdata"}
+    said = _lower(result)
+    details, errors = _lower(said.get("developerdata")), said.get("transfererrordata")
+    count = details.get("attempts")
+    count = min(max(count, 1), _MAX_ATTEMPTS) if isinstance(count, int) else 1
+    numbered = [
+        (found, value) for name, value in details.items() if (found := _OF_ONE_ATTEMPT.fullmatch(name))
+    ]
+    url = _URL.match(str(said.get("transferurl")))
+    for number in range(count):
+        final = number == count - 1
+        this = {found[1]: value for found, value in numbered if int(found[2]) == number}
+        whole = said if final else {}  # the totals describe the last attempt
+        error = _lower(errors[number]) if isinstance(errors, list) and number < len(errors) else {}
+        success = whole.get("transfersuccess") if final else False
+        derived = {
+            "Protocol": said.get("transferprotocol") or (url and url["protocol"]),
+            "Endpoint": this.get("endpoint") or said.get("transferhostname") or (url and url["host"]) or None,
+            "Url": said.get("transferurl"),
+            "FileName": said.get("transferfilename"),
+            "Bytes": this.get(
+                "transferfilebytes", whole.get("transfertotalbytes", whole.get("transferfilebytes"))
+            ),
+            "DurationSeconds": this.get("transfertime", _duration_seconds(whole)),
+            "Success": success,
+            "Error": None if success else this.get("transfererror") or whole.get("transfererror"),
+            "ErrorType": None if success else error.get("errortype"),
+            "Attempt": number + 1,
+            "Attempts": count,
+            "Final": final,
+        }
+        yield (own if final else {}), derived
+
+
+def _lower(ad: Any) -> dict[str, Any]:
+    return {name.lower(): value for name, value in ad.items()} if isinstance(ad, dict) else {}
+
+
+def _duration_seconds(result: dict[str, Any]) -> float | None:
+    start, end = result.get("transferstarttime"), result.get("transferendtime")
+    return (
+        end - start
+        if isinstance(start, int | float) and isinstance(end, int | float) and end >= start > 0
+        else None
+    )

@@ -1,0 +1,69 @@
+"""What the files of `Name = value` lines share: reading an ad, and mending one that is damaged."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterator
+
+from shipper.classads.lines import join_strings, split_line, split_torn
+from shipper.classads.secrets import is_secret, mask
+from shipper.documents.fields import Ad, Placer
+from shipper.documents.places import BROKEN, EXPR
+from shipper.formats.format import Converter, Origin
+from shipper.records import Document, Rejected
+from shipper.settings import Settings
+
+# The start of a file of ads. A line may be missing its beginning, as after `tail -c`.
+STARTS_WITH_AD = re.compile(r"(?:.*\n)??(?:\s*^[A-Za-z_][\w.]* = \S.*(?:\n|\Z)){2}", re.MULTILINE)
+
+
+def text_of(block: bytes) -> str:
+    text = block.decode("utf-8-sig", "replace")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n")
+    if "\0" in text:  # a crash leaves these in place of what was not yet on disk
+        text = re.sub("\0+", "\n", text)
+    return text
+
+
+def remains(reason: str, lines: list[str]) -> Rejected:
+    """Keep what can be told to be no secret: a line without a name may be the rest of an Environment."""
+    pairs = [(split_line(line), line) for line in join_strings(lines)]
+    kept = [mask(line) for pair, line in pairs if pair and not is_secret(pair[0])]
+    return Rejected(reason, "\n".join(kept))
+
+
+class AdConverter(Converter):
+    """Subclasses find where each ad ends, and say what it becomes."""
+
+    kind = "jobs"
+
+    def __init__(self, origin: Origin, settings: Settings) -> None:
+        self.origin, self.settings = origin, settings
+        self.placer = Placer(self.kind, settings.attributes)
+
+    @abstractmethod
+    def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document | Rejected]: ...
+
+    def record(self, text: str, banner: str = "") -> Iterator[Document | Rejected]:
+        lines = text.split("\n")
+        ad = self.placer.read(lines)
+        if ad[BROKEN] or sum(map(len, ad)) != len(lines) or self._starts_torn(ad, lines[0]):
+            lines = [line for line in join_strings(lines) if line.strip()]
+            torn, lines = split_torn(lines, self.placer.places.known.__contains__)
+            if any(not line.startswith("***") for line in torn):
+                yield remains("a torn record: the writer stopped before its end", torn)
+            ad, text = self.placer.read(lines), "\n".join(lines)
+            if not any(ad[:BROKEN]):
+                if lines:
+                    yield remains("not a ClassAd", lines)
+                return
+            if ad[BROKEN]:
+                yield remains(
+                    f"{len(ad[BROKEN])} unreadable lines left out of a record", [*ad[BROKEN], banner]
+                )
+        yield from self.documents(ad, text, banner)
+
+    @staticmethod
+    def _starts_torn(ad: Ad, first: str) -> bool:
+        """A record torn within its first line leaves no name twice, only two on one line."""
+        return bool(ad[EXPR]) and first.count(" = ") > 1

@@ -1,0 +1,51 @@
+"""Files in which a `***` banner ends each record: the history of jobs, epochs and the startd."""
+
+import re
+
+from shipper.formats.ads import AdConverter, remains, text_of
+from shipper.formats.format import Head
+from shipper.records import Document, Rejected, digest
+
+_BANNER = re.compile(rb"\n\*\*\*[^\n]*\n")
+_BANNER_FIELD = r'\w+ ?= ?(?:-?\d+|"[^"]*"|\?)'
+# A banner that lost its end has the next record's first attribute glued to it.
+_WHOLE_BANNER = re.compile(
+    rf"\*\*\*(?: [A-Z]+)?(?: +{_BANNER_FIELD})*(?<![^\d\"*?])\s*|\*\*\*[^=]*", re.ASCII
+)
+_HEAD_BYTES = 65536
+
+
+def first_banner(start: bytes) -> str:
+    found = _BANNER.search(start)
+    return text_of(found[0]).strip() if found else ""
+
+
+def head(start: bytes) -> Head | None:
+    if found := _BANNER.search(start, 0, _HEAD_BYTES):
+        return Head(digest(start[: found.end()]))
+    return Head(digest(start[:_HEAD_BYTES])) if len(start) >= _HEAD_BYTES else None
+
+
+def boundary(data: bytes) -> int:
+    start = data.rfind(b"\n***", 0, data.rfind(b"\n")) + 1
+    if not start or b"\n" not in data:
+        return 0
+    end = data.index(b"\n", start) + 1
+    return end if _WHOLE_BANNER.fullmatch(text_of(data[start:end])) else start
+
+
+class BannerConverter(AdConverter):
+    def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
+        converted: list[Document | Rejected] = []
+        text, start = text_of(block), 0
+        while (end := text.find("\n***", start)) >= 0:
+            after = text.find("\n", end + 1) + 1 or len(text)
+            banner = text[end + 1 : after]
+            if not (whole := _WHOLE_BANNER.fullmatch(banner)):
+                banner = ""
+            converted += self.record(text[start:end], banner)
+            start = after if whole else end + 1
+        rest = [line for line in text[start:].split("\n") if line.strip()]
+        if any(not line.startswith("***") for line in rest):
+            converted.append(remains("a torn record: the file ends before its banner", rest))
+        return converted

@@ -1,0 +1,25 @@
+"""The startd's history: one record for each run on this machine."""
+
+from collections.abc import Iterator
+
+from shipper.documents.fields import Ad
+from shipper.documents.jobs import slot_run_document
+from shipper.formats import banners
+from shipper.formats.format import Format
+from shipper.records import Document
+
+
+class _Converter(banners.BannerConverter):
+    kind = "slotruns"
+
+    def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document]:
+        yield slot_run_document(self.placer, ad, text, self.origin.schedd)
+
+
+def _recognises(start: bytes) -> bool:
+    """The banner is the schedd's, but the startd adds an attribute to every record. A job could add it too."""
+    records = start.lower().split(b"\n***")[:-1]
+    return bool(records) and all(b"\nstarterexitstatus = " in b"\n" + record for record in records[:20])
+
+
+FORMAT = Format(_recognises, banners.head, banners.boundary, _Converter)

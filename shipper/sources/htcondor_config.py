@@ -1,0 +1,71 @@
+"""HTCondor's own configuration. A child process reads it, because a syntax error there ends the process."""
+
+import json
+import os
+import pwd
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from shipper.errors import ConfigError
+
+_TIMEOUT_SECONDS = 30
+
+
+def read() -> Mapping[str, str]:
+    """Every setting, expanded, by its name in upper case. Empty where HTCondor is not configured."""
+    try:
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise ConfigError(f"HTCondor's configuration took more than {_TIMEOUT_SECONDS} s to read.") from None
+    if child.returncode or not child.stdout.endswith(b"}"):
+        said = " ".join((child.stderr + child.stdout).decode(errors="replace").split())[-400:]
+        raise ConfigError(f"HTCondor's configuration cannot be read: {said}")
+    settings: dict[str, str] = json.loads(child.stdout.rpartition(b"\n")[2])
+    return settings
+
+
+def schedd_name(condor: Mapping[str, str]) -> str:
+    """The name that this host's schedd has, or would have, whether or not it is running."""
+    host = condor.get("FULL_HOSTNAME") or socket.gethostname()
+    if name := condor.get("SCHEDD_NAME"):
+        return name if "@" in name else host if name in (host, condor.get("HOSTNAME")) else f"{name}@{host}"
+    with suppress(OSError, KeyError):
+        uid = Path(condor["SPOOL"]).stat().st_uid
+        user = pwd.getpwuid(uid)
+        is_service = (
+            uid < 1000 or user.pw_name == "condor" or condor.get("CONDOR_IDS", "").startswith(f"{uid}.")
+        )
+        if not is_service:  # a personal pool
+            return f"{user.pw_name}@{host}"
+    return host
+
+
+def daemons(condor: Mapping[str, str]) -> set[str]:
+    return set(condor.get("DAEMON_LIST", "").upper().replace(",", " ").split())
+
+
+def _print_settings() -> None:
+    named = os.environ.get("CONDOR_CONFIG", "ONLY_ENV")
+    if named != "ONLY_ENV" and not named.endswith("|") and not os.access(named, os.R_OK):
+        sys.exit(f"CONDOR_CONFIG names {named}, which is missing or unreadable")
+    import htcondor2
+
+    unconfigured = os.environ.get("CONDOR_CONFIG") == os.devnull
+    settings = {}
+    for name in () if unconfigured else htcondor2.param:
+        with suppress(KeyError, UnicodeError):
+            settings[name.upper()] = str(htcondor2.param[name])
+    sys.stdout.write("\n" + json.dumps(settings))
+
+
+if __name__ == "__main__":
+    _print_settings()
