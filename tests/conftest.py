@@ -22,9 +22,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cluster: uses the search cluster (set automatically)")
     # Like Ctrl-C, so that fixtures end their servers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def pytest_itemcollected(item):
+    if "cluster_url" in item.fixturenames:
+        item.add_marker("cluster")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -72,6 +78,8 @@ def shipper(tmp_path_factory):
     shipper = Shipper(tmp_path_factory.mktemp("shipper"))
     yield shipper
     shipper.close()
+    for agent in shipper.agents:  # pytest shows this after a failure.
+        print(f"--- {agent.log_file.name} ---\n{agent.log[-5000:]}")
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,7 @@ class Shipper:
         self.directory = directory
         self.state_dir = directory / "state"
         self.env = clean_environment() | {"CONDOR_SHIPPER_STATE_DIR": self.state_dir, "PYTHONPATH": CHECKOUT}
-        self._agents = []
+        self.agents = []
 
     def __call__(self, *arguments, env=None, input=b"", expect=0):
         """Run to the end. Fails unless the exit code is `expect`; None takes any."""
@@ -43,14 +43,13 @@ class Shipper:
 
     def start(self, *arguments, env=None):
         """Run in the background, until `stop`, `kill` or the end of the test."""
-        agent = Agent(self.directory / f"agent-{len(self._agents)}.log", self._options(arguments, env))
-        self._agents.append(agent)
+        agent = Agent(self.directory / f"agent-{len(self.agents)}.log", self._options(arguments, env))
+        self.agents.append(agent)
         return agent
 
     def close(self):
-        for agent in self._agents:
+        for agent in self.agents:
             agent.kill()
-            print(f"--- {agent.log_file.name} ---\n{agent.log[-5000:]}")  # pytest shows it after a failure.
 
     def _options(self, arguments, env):
         variables = {

@@ -12,7 +12,7 @@ def install(name, *specs):
     def build(prefix):
         # In a child, so that the solver's memory and threads do not outlive the installation.
         command = [sys.executable, "-m", __name__, prefix, *specs]
-        done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, umask=0o022)
         if done.returncode:
             raise Unavailable(f"cannot install {specs[0]} from conda-forge: {done.stderr.strip()[-600:]}")
 

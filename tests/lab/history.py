@@ -147,10 +147,9 @@ def _new_cluster(rng, number, template, wide):
         ad |= {f"EXP_Limit{i}": str(rng.randrange(10**4)) for i in range(25)}
         ad |= {f"EXP_Flag{i}": rng.choice(["true", "false"]) for i in range(15)}
         ad |= {f"JOB_Glidein{i}": f'"$$(GLIDEIN_Attr{i}:Unknown)"' for i in range(12)}
-        ad |= {
-            f"EXP_Policy{i}": f"(RemoteWallClockTime > {rng.randrange(1, 48) * 3600}) || (NumShadowStarts > {i + 2})"
-            for i in range(6)
-        }
+        for i in range(6):
+            limit_seconds = rng.randrange(1, 48) * 3600
+            ad[f"EXP_Policy{i}"] = f"(RemoteWallClockTime > {limit_seconds}) || (NumShadowStarts > {i + 2})"
         ad["DESIRED_Sites"] = '"' + ",".join(f"T2_Site{s}" for s in sorted(rng.sample(range(90), 40))) + '"'
     return ad
 

@@ -28,16 +28,13 @@ def cached(name, build):
     """The folder `name` in the cache, filled by `build(folder)` once, however many processes ask."""
     folder, ready = CACHE / name, CACHE / f"{name}.ready"
     CACHE.mkdir(parents=True, exist_ok=True)
+    CACHE.chmod(0o755)
     with (CACHE / f"{name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (ready.exists() and folder.exists()):
             ready.unlink(missing_ok=True)
             shutil.rmtree(folder, ignore_errors=True)
-            umask = os.umask(0o022)
-            try:
-                build(folder)
-            finally:
-                os.umask(umask)
+            build(folder)
             ready.touch()
     return folder
 

@@ -45,8 +45,10 @@ rootLogger.appenderRef.console.ref = console
 def install(version=VERSION):
     """The prefix that holds OpenSearch and its Java. 2.19 runs on no Java later than 23."""
     prefix = conda.install(f"opensearch-{version}", f"opensearch={version}", "openjdk=21")
-    for missing in ("plugins", "extensions"):
-        (prefix / "libexec/opensearch" / missing).mkdir(exist_ok=True)
+    for name in ("plugins", "extensions"):  # The package leaves out these empty folders.
+        folder = prefix / "libexec/opensearch" / name
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o755)
     return prefix
 
 

@@ -12,6 +12,7 @@ Mounts are made in a namespace of each process's own, and go when it does.
 import os
 import shutil
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -41,13 +42,15 @@ def install():
 
 def _bootstrap(root):
     _prepare("unshare", "--mount", program("debootstrap"), "--variant=minbase", "trixie", root)
-    shutil.copy("/etc/hosts", root / "etc/hosts")
+    (root / "etc/hosts").write_text(f"127.0.0.1 localhost {socket.gethostname()}\n")
     _prepare("unshare", "--mount", "sh", "-c", _ENTER, root, "sh", "-ec", _INSTALL)
 
 
 def _prepare(*command):
     environment = os.environ | {"PATH": SYSTEM_PATH, "LC_ALL": "C", "TMPDIR": "/tmp"}
-    done = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    done = subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, umask=0o022
+    )
     if done.returncode:
         raise Unavailable(f"cannot set up HTCondor's chroot: {done.stdout[-600:]}{done.stderr[-600:]}")
 
