@@ -16,10 +16,14 @@ class Field(NamedTuple):
     description: str
 
 
+def table(kind: str) -> str:
+    return _TABLES.get(kind, kind)
+
+
 @cache
 def fields(kind: str) -> tuple[Field, ...]:
-    with Path(__file__).with_name(f"{_TABLES.get(kind, kind)}.tsv").open(encoding="utf-8") as table:
+    with Path(__file__).with_name(f"{table(kind)}.tsv").open(encoding="utf-8") as rows:
         return tuple(
             Field(row["name"], row["type"], frozenset(row["flags"].split()), row["description"])
-            for row in csv.DictReader(table, delimiter="\t", quoting=csv.QUOTE_NONE)
+            for row in csv.DictReader(rows, delimiter="\t", quoting=csv.QUOTE_NONE)
         )

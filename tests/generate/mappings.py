@@ -1,0 +1,86 @@
+"""A catalog table as the settings and mappings of an index."""
+
+from shipper.documents import catalog
+from shipper.outputs.indices import OWNER
+
+# A term may have 32,766 bytes, and a character up to four.
+_KEYWORD = {"type": "keyword", "ignore_above": 8191}
+# Doc values answer queries, sorts and sums. An inverted index only makes a query faster, at twice the size.
+_DOC_VALUES_ONLY = {"index": False}
+_UNMAPPED = {"type": "object", "enabled": False}
+_TYPES = {
+    "keyword": _KEYWORD,
+    "long": {"type": "long"},
+    "double": {"type": "double"},
+    "boolean": {"type": "boolean"},
+    "date": {"type": "date", "format": "epoch_second||strict_date_optional_time"},
+    "timestamp": {"type": "date"},
+}
+_CUSTOM = {"num": _TYPES["double"], "str": _KEYWORD, "bool": _TYPES["boolean"]}
+_FIELD_LIMIT = 3000
+
+
+def template(table):
+    fields = catalog.fields(table)
+    return {"settings": _settings(fields), "mappings": _mappings(table, fields)}
+
+
+def _settings(fields):
+    words = [field.name for field in fields if field.type in ("keyword", "text") and is_indexed(field)]
+    return {
+        "index.codec": "best_compression",
+        "index.mapping.ignore_malformed": True,
+        "index.mapping.total_fields.limit": _FIELD_LIMIT,
+        # A search that names no field would otherwise try them all, and pass the limit on clauses.
+        "index.query.default_field": words,
+    }
+
+
+def is_indexed(field):
+    return "indexed" in field.flags or field.type == "text"
+
+
+def _mappings(table, fields):
+    # Daemon ads hold thousands of statistics, with users' names in some, so only pins are mapped there.
+    as_they_come = table != "pool"
+    groups = {group: {"type": "object", "dynamic": as_they_come} for group in _CUSTOM}
+    properties = {
+        "@timestamp": _TYPES["timestamp"],
+        "truncated": _KEYWORD,
+        "custom": {"dynamic": False, "properties": groups},
+        "expr": _UNMAPPED,
+        "overflow": _UNMAPPED,
+    }
+    rules = {f"custom.{group}": mapping | _DOC_VALUES_ONLY for group, mapping in _CUSTOM.items()}
+    for field in fields:
+        _add(properties, field)
+    if table == "metrics":
+        properties["labels"] = properties.get("labels", {"type": "object"}) | {"dynamic": True}
+        properties["ganglia"] = _UNMAPPED
+        rules["labels"] = _KEYWORD
+    return {
+        "_meta": {"managed_by": OWNER},
+        "dynamic": False,
+        "date_detection": False,
+        "dynamic_templates": [
+            {path: {"path_match": f"{path}.*", "mapping": mapping}} for path, mapping in rules.items()
+        ],
+        "properties": properties,
+    }
+
+
+def _add(properties, field):
+    *parents, name = field.name.split(".")
+    for parent in parents:
+        properties = properties.setdefault(parent, {}).setdefault("properties", {})
+    if name != "*":
+        properties[name] = properties.get(name, {}) | _mapping(field)
+
+
+def _mapping(field):
+    if field.type == "object":
+        return {"type": "object", "dynamic": False}
+    if field.type == "text":
+        grouped = {"fields": {"keyword": _KEYWORD | _DOC_VALUES_ONLY}} if "indexed" in field.flags else {}
+        return {"type": "text", "norms": False} | grouped
+    return _TYPES[field.type] | ({} if is_indexed(field) else _DOC_VALUES_ONLY)
