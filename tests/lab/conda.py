@@ -14,7 +14,8 @@ def install(name, *specs):
         command = [sys.executable, "-m", __name__, prefix, *specs]
         done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, umask=0o022)
         if done.returncode:
-            raise Unavailable(f"cannot install {specs[0]} from conda-forge: {done.stderr.strip()[-600:]}")
+            reason = done.stderr.strip() or f"exit code {done.returncode}"
+            raise Unavailable(f"cannot install {specs[0]} from conda-forge: {reason}")
 
     return cached(name, build)
 
@@ -31,4 +32,5 @@ async def _install(prefix, *specs):
 if __name__ == "__main__":
     import asyncio
 
+    sys.tracebacklimit = 0
     asyncio.run(_install(*sys.argv[1:]))
