@@ -1,0 +1,159 @@
+"""The schedd's audit log: each action, joined to the connection that asked for it."""
+
+import re
+from typing import Any, NamedTuple
+
+from shipper.classads.secrets import MASK, is_secret, mask
+from shipper.documents.logs import MAX_MESSAGE_LENGTH, cut, label_jobs
+from shipper.formats import log_lines
+from shipper.formats.format import Format, Origin
+from shipper.formats.log_lines import JOB_ID, Header
+from shipper.formats.recent import Recent
+from shipper.settings import Settings
+
+_MAX_CONNECTIONS = 10_000
+_MAX_NAME_LENGTH = 1000
+_JOBS = r"(?P<jobs>[-\d., ]*+)"
+_CHOICE = rf"(?:jobs {_JOBS}|by constraint (?P<Constraint>.*))"
+_EDIT = r"(?P<Attribute>\S+) = (?P<Value>.*)"
+# Each kind of line, and what it starts with. The named groups are fields.
+_LINES = {
+    "connection": r"Command=(?P<Command>\S*), peer=<?(?P<Peer>[^>?]*)",
+    "identity": r"AuthMethod=(?P<AuthMethod>[^,]*), AuthId=(?P<AuthId>.*), CondorId=(?P<User>.*)",
+    "unauthenticated": r"Authentication Failed, MethodsTried=(?P<AuthMethod>.*)",
+    "denied": r"Authorization Denied",
+    "submit": rf"Submitting new job {_JOBS}",
+    "edit": rf"Set (?:Timer )?Attribute (?:for job {_JOBS}|By Constraint (?P<Constraint>.*?), ){_EDIT}",
+    "transfer": rf"Transferring files for jobs {_JOBS}",
+    "proxy": rf"Received proxy for job {_JOBS}",
+    "token": r"Token Issued|User Login token issued|Remote entity presented valid token|Examining SciToken",
+    "end": rf"Finished \w[\w -]{{0,30}}? {_CHOICE}|Transfer completed",
+    "detail": r"proxy [\w ]+: |\w+\(\): started worker process",
+    "act": rf"(?P<Action>[A-Z][\w-]*+(?: [A-Z][\w-]*+){{0,3}}) {_CHOICE}$",
+    "other": "",
+}
+_PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _LINES.items()}
+_JOB_ID = re.compile(rf"(?<!\d){JOB_ID}", re.ASCII)
+_NAMED_JOB = re.compile(rf"\bjob (?:ad )?({JOB_ID})", re.ASCII)
+_TROUBLE = re.compile(r"\b(?:error|fail|abort|bad )", re.I)
+_ANY_HEADER = log_lines.header_pattern()
+_OWN_LINE = re.compile(r"\(cid:\d+\) .{0,40}Command=\w+, peer=")
+
+
+class _Meaning(NamedTuple):
+    kind: str
+    has_secret: bool
+
+
+class _Converter(log_lines.LineConverter[_Meaning]):
+    def __init__(self, origin: Origin, settings: Settings) -> None:
+        super().__init__(origin, settings)
+        # By pid and cid: a restarted schedd uses the same cids again.
+        self._connections: Recent[tuple[str, str], dict[str, Any]] = Recent(_MAX_CONNECTIONS)
+
+    def meaning(self, message: str, category: str) -> _Meaning | None:
+        kind = next(kind for kind, pattern in _PATTERNS.items() if pattern.match(message))
+        if message.startswith(("Now in new log file", "Saving log file to", "MaxLog = ")):
+            return None
+        return _Meaning(kind, mask(message) != message)
+
+    def message(self, line: str, header: Header, meaning: _Meaning) -> None:
+        kind, pid, cid = meaning.kind, line[header.pid], line[header.cid]
+        message, fields = _read(line[header.message], meaning)
+        if kind == "connection":
+            self._connections[pid, cid] = _short(fields)
+        elif kind == "identity":
+            fields = _short(fields)
+            if "User" in fields:
+                fields["Owner"] = fields["User"].rpartition("@")[0] or fields["User"]
+            self._connections[pid, cid] = self._connections.get((pid, cid), {}) | fields
+        elif not self._joins_action(kind, cid, pid, message):
+            self._action(kind, pid, cid, message, fields)
+
+    def _joins_action(self, kind: str, cid: str, pid: str, message: str) -> bool:
+        entry = self.entries.find(cid, self.clock.seconds) if kind in ("end", "detail", "other") else None
+        # A transfer goes on in a child process.
+        if not entry or (
+            entry.fields["Action"] != "transfer" and (kind == "other" or _differs(entry.fields, pid))
+        ):
+            return False
+        if kind == "end":
+            entry.fields["Finished"] = True
+        else:
+            entry.add_line(message)
+            if kind == "other" and _TROUBLE.search(message):
+                entry.fields["Level"] = "error"
+        self.entries.grown(entry)
+        if kind == "end":
+            self.entries.close(cid)
+        return True
+
+    def _action(self, kind: str, pid: str, cid: str, message: str, own: dict[str, Any]) -> None:
+        fields = self._connections.get((pid, cid), {}) | own
+        fields |= {"Daemon": "schedd", "Host": self.host, "ScheddName": self.origin.schedd}
+        fields |= {"Event": "audit", "Level": "info", "Count": 1, "Message": cut(message, fields)}
+        if pid:
+            fields["Pid"] = int(pid)
+        if jobs := _JOB_ID.findall(fields.pop("jobs", "")) or (
+            kind == "other" and _NAMED_JOB.findall(message)
+        ):
+            label_jobs(fields, jobs)
+        if kind == "act":
+            fields["Action"] = fields["Action"].lower().replace(" ", "_").replace("-", "_")
+        else:
+            fields["Action"] = "other" if kind in ("end", "detail") else kind
+        if kind in ("denied", "unauthenticated") or (kind == "other" and _TROUBLE.search(message)):
+            fields["Level"] = "error"
+        entry = self.begin(fields, self.clock.seconds)
+        if kind in ("act", "transfer"):
+            fields["Finished"] = False
+        if kind in ("act", "transfer", "proxy"):
+            self.entries.keep(cid, entry)
+
+    def continuation(self, line: str) -> None:
+        if self.last and "Attribute" not in self.last.fields:  # the rest of a value may be secret or hidden
+            super().continuation(line)
+
+
+def _read(message: str, meaning: _Meaning) -> tuple[str, dict[str, Any]]:
+    """The message and its fields, with no secrets."""
+    found = _PATTERNS[meaning.kind].match(message)
+    groups = found.groupdict().items() if found else ()
+    fields: dict[str, Any] = {name: text for name, text in groups if text and text != "(null)"}
+    if meaning.has_secret:
+        fields = {name: mask(text) for name, text in fields.items()}
+    if found and "Value" in fields and is_secret(fields["Attribute"]):
+        message, fields["Value"] = message[: found.start("Value")] + MASK, MASK
+    if len(message) > MAX_MESSAGE_LENGTH:
+        long = [name for name, text in fields.items() if name != "jobs" and len(text) > MAX_MESSAGE_LENGTH]
+        fields |= {name: fields[name][:MAX_MESSAGE_LENGTH] for name in long}
+        fields["truncated"] = long
+    return mask(message) if meaning.has_secret else message, fields
+
+
+def _short(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: text[:_MAX_NAME_LENGTH] for name, text in fields.items() if name != "truncated"}
+
+
+def _differs(fields: dict[str, Any], pid: str) -> bool:
+    return bool(pid) and fields.get("Pid") != int(pid)
+
+
+def _recognises(start: bytes) -> bool:
+    """Any log may have cids, but only this one has its messages."""
+    for line in log_lines.first_lines(start):
+        found = _ANY_HEADER.match(line)
+        if _OWN_LINE.search(line):
+            return True
+        if found and "Now in new log file" in line:
+            if "audit" in line.rpartition("/")[2].lower():
+                return True
+        elif found:
+            message = line[found.end() :]
+            return bool(found["cid"]) and any(
+                pattern.match(message) for kind, pattern in _PATTERNS.items() if kind != "other"
+            )
+    return False
+
+
+FORMAT = Format(_recognises, log_lines.head, log_lines.boundary, _Converter, joins=True)

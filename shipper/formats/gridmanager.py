@@ -1,0 +1,61 @@
+"""A gridmanager's lines that make sense only with earlier ones: job states, and its talk with GAHP servers."""
+
+import re
+from typing import Any
+
+from shipper.classads.secrets import MASK
+from shipper.formats.recent import Recent
+
+# Later arguments hold whole job ads, user data and keys.
+_REQUEST = re.compile(r"GAHP\S+ <- '?(\w*+)(?: (\d{1,10})\b(?: [\w.:/@*-]++(?![^ ']))?)?")
+_REPLY = re.compile(r"GAHP\S+ (?:\S+ )?-> (?:'(\d{1,10})' )?(?:'([^']{0,100})'|(EOF|\(no pipe\)))?")
+_AD = re.compile(r"'\s*[\[{].*", re.S)
+_SUCCESS = re.compile(r"[SR0]|2\d\d|NULL")
+
+
+class Gridmanagers:
+    """Several processes may write one log, so requests are kept by the pid of their server."""
+
+    def __init__(self) -> None:
+        self._states: Recent[str, tuple[str, int | None]] = Recent(50_000)
+        self._commands: Recent[tuple[int, int], str] = Recent(10_000)
+        self._last_sent: Recent[int, dict[str, Any]] = Recent(1000)
+
+    def changes_state(self, job: str, fields: dict[str, Any]) -> bool:
+        """By default a gridmanager logs no changes, only the state each time that it looks at a job."""
+        state, remote = self._states.get(job, ("", None))
+        self._states[job] = now = (fields["GridState"], fields.get("RemoteState", remote))
+        if state and state != now[0]:
+            fields.setdefault("PreviousGridState", state)
+        return "PreviousGridState" in fields or now != (state, remote)
+
+    def follow_gahp(self, fields: dict[str, Any]) -> None:
+        message, pid = fields["Message"], fields["GahpPid"]
+        if sent := _REQUEST.match(message):
+            request: dict[str, Any] = {"GahpCommand": sent[1]}
+            if sent[2]:
+                request["GahpRequestId"] = int(sent[2])
+                self._commands[pid, int(sent[2])] = sent[1]
+            self._last_sent[pid] = request
+            rest = message[sent.end() :]
+            shown = sent[0] + (rest if rest in ("", "'") else f" {MASK}'")
+            fields.update(request, GahpDirection="sent", Message=shown)
+            return
+        fields["Message"] = _AD.sub(f"'{MASK}'", message)
+        if message.startswith(f"GAHP[{pid}] (stderr)"):
+            fields.update(GahpDirection="stderr", Level="warning")
+        elif reply := _REPLY.match(message):
+            fields["GahpDirection"] = "received"
+            self._join_reply(fields, reply[1], reply[2] or reply[3] or "")
+
+    def _join_reply(self, fields: dict[str, Any], request_id: str | None, result: str) -> None:
+        if request_id:
+            fields["GahpRequestId"] = int(request_id)
+            if command := self._commands.pop((fields["GahpPid"], int(request_id)), None):
+                fields["GahpCommand"] = command
+        elif result in ("S", "E", "F"):
+            fields.update(self._last_sent.pop(fields["GahpPid"], {}))
+        if result and not result.lstrip().startswith(("[", "{")):
+            fields["GahpResult"] = result
+            if not _SUCCESS.fullmatch(result) and (request_id or result in ("E", "F", "EOF", "(no pipe)")):
+                fields["Level"] = "error"
