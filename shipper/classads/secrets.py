@@ -12,18 +12,19 @@ _CREDENTIAL = (
     r"|(?:api|access|secret|private|auth|account|session)[_-]?key(?:[_-]?id)?)"
 )
 _ATTRIBUTE = (
-    r"(?:\w{0,60}environment[12]?|(?:pre|post|job|orig_?|\w{0,60}_(?:pre|post))?env(?:delim)?"
+    r"(?:\w{0,60}environment\d?|(?:pre|post|job|orig_?|\w{0,60}_(?:pre|post))?env(?:delim)?"
     r"|\w{0,60}claimid(?:s|list)?|capability|\w{0,60}transferkey|_condor_priv\w{0,60}"
-    r"|ec2(?:keypair|userdata)(?:file)?|azure(?:admin\w+|authfile|customdata)"
+    r"|ec\d(?:keypair|userdata)(?:file)?|azure(?:admin\w+|authfile|customdata)"
     r"|gce(?:account|authfile|jsonfile|metadata(?:file)?)|keystore\w{0,60}|glideincredentialidentifier)"
 )
 _SECRET_NAME = re.compile(rf"{_ATTRIBUTE}|[\w.]*{_CREDENTIAL}", re.IGNORECASE)
 
 _WORD = r"""(?:\\?"[^"]*+"|'[^']*+'|[^\s"'&]++)"""
 # Each pattern is tried only on text that holds one of its hints. Group 1 is what stays.
+# None may tell one digit from another: logs are tried once for all lines that differ only in digits.
 _PATTERNS = [
     (r"://", r"(://)[^\s/\"'?#]+(?=@)"),
-    (r">#", r"(>#\d++#\d++#)(?!\.\.\.)(?:\[[^\]]*+\])?[^\s,\"']*+"),
+    (r">#", r"(>#\d++#\d++#)(?!\.\.\.)(?:\[[^\]\[]*+\])?[^\s,\"']*+"),
     (r"eyj", r"(?<![\w-])()eyJ[\w-]{5,}+\.[\w-]{5,}+(?:\.[\w-]*+)?"),
     (r"bearer |authorization", r"(\bbearer +(?!token\b)|authorization[\"']?\s?[:=]\s?[\"']?(?:basic|token|apikey) +)[\w.~+/=-]{6,}+"),
     (
@@ -37,7 +38,14 @@ _PATTERNS = [
         r"(?<![\w-])()(?-i:(?:gh[opsu]_|hf_)[A-Za-z0-9]{30,}+|(?:github_pat_|glpat-|xox[abp]-)[\w-]{20,}+"
         r"|sk-(?:[a-z]++-[\w-]{40,}+|[A-Za-z0-9]{32,}+)|AKIA[A-Z0-9]{16})",
     ),
-    (r"env|claimid|capability|key|_priv", rf"((?<!\w){_ATTRIBUTE}(?: = (?![\d.]+\b)|=(?=\\?\")))[^\n]*+"),
+    (
+        r"env|claimid|capability|key|_priv|userdata|azure|gce|glideincred",
+        rf"((?<!\w){_ATTRIBUTE}(?:\\? =\\? (?![\d.]+\b(?!=))|=(?=\\?\")))[^\n]*+",
+    ),
+    # As HTCondor's daemons log them.
+    (r"transkey|keyprintf|cookie=", r"(\btranskey=|KEYPRINTF: \[\d+\] |SECMAN: Cookie=)\S++"),
+    (r"env: |environment: ", r"((?:\bNew env|_ENV|\b(?:and|job) environment): )[^\n]*+"),
+    (r"payload {|issued: {", r"((?:token with payload|Token Issued:) )\{[^\n]*+"),
 ]  # fmt: skip
 _MASKS = [(re.compile(hint), re.compile(pattern, re.IGNORECASE)) for hint, pattern in _PATTERNS]
 _ANY_HINT = re.compile("|".join(dict.fromkeys("|".join(hint for hint, _ in _PATTERNS).split("|"))))

@@ -16,6 +16,13 @@ _PEOPLE = ("Submitter", "PreemptedUser", "AuthId", "User", "Owner")
 # Hiding one of these attributes hides all of _PEOPLE, since each is made of the same name.
 _NAMES_OF_PEOPLE = ("Owner", "User", "AcctGroupUser", "AccountingGroup")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
+_EXPRESSION = re.compile(r"( [Cc]onstraint | = ).*", re.S)
+_DETAILS = re.compile(r" ?[\n'].*", re.S)
+# Where daemons name a user in free text.
+_PERSON = re.compile(
+    r"""(\b(?:[Uu]ser|[Oo]wner|[Ss]ubmitter)(?:: ?| ?=[=?]* ?| )["']?|> for |\b(?:RRL|[Nn]egotiating) for (?!owner)"""
+    r"|/home/|Log\.)[\w.@-]++"
+)
 
 
 @dataclass(slots=True)
@@ -60,17 +67,16 @@ class LogDocuments:
         return document("logs", entry.id, entry.seconds, fields)
 
     def _hidden(self, own: dict[str, Any]) -> dict[str, Any]:
-        fields = dict(own)
+        ruled = {name: value for name, value in own.items() if self._rules.hides(name)}
+        fields = {name: value for name, value in own.items() if name not in ruled}
         if self._hides_people:
             self._hide_people(fields)
-        if "Value" in own and self._rules.hides(custom_name(own["Attribute"])):
+        if "Value" in fields and self._rules.hides(custom_name(own["Attribute"])):
             fields["Value"] = MASK
-        ruled = {name: value for name, value in own.items() if self._rules.hides(name)}
-        fields = {name: value for name, value in fields.items() if name not in ruled}
         self._rules.hide(ruled)
         fields |= ruled
         if "Message" in fields and "Message" not in ruled:
-            fields["Message"] = _retold(own, fields)
+            fields["Message"] = self._retold(own, fields)
         return fields
 
     def _hide_people(self, fields: dict[str, Any]) -> None:
@@ -80,22 +86,24 @@ class LogDocuments:
         for name in ("Value", "Constraint"):  # `Owner == "bob"`, `"/home/bob"`
             if name in fields:
                 fields[name] = _STRING.sub(f'"{MASK}"', fields[name])
-        if fields.get("Action") in ("proxy", "token", "other"):  # subjects, claims and paths
-            fields["Message"] = re.split(r"[\n:{'/]", fields["Message"], maxsplit=1)[0] + f" {MASK}"
+        if "Reason" in fields:
+            fields["Reason"] = _PERSON.sub(rf"\1{MASK}", fields["Reason"])
 
-
-def _retold(own: dict[str, Any], fields: dict[str, Any]) -> str:
-    """The message, with each hidden value replaced as it is in its field."""
-    message: str = fields["Message"]
-    changed = {
-        value: fields.get(name, MASK)
-        for name, value in own.items()
-        if name != "Message" and isinstance(value, str) and value and fields.get(name) != value
-    }
-    for value in sorted(changed, key=len, reverse=True):
-        parts = message.split(value)
-        message = parts[0]
-        for part in parts[1:]:
-            inside_word = message[-1:].isalnum() or part[:1].isalnum()
-            message += (value if inside_word else changed[value]) + part
-    return message
+    def _retold(self, own: dict[str, Any], fields: dict[str, Any]) -> str:
+        """The message, without what is hidden in the fields."""
+        message: str = own["Message"]
+        hidden = {
+            text: fields.get(name, MASK)
+            for name, text in own.items()
+            if isinstance(text, str) and text and fields.get(name) != text
+        }
+        if any(own.get(name) != fields.get(name) for name in ("Value", "Constraint")):
+            return _EXPRESSION.sub(rf"\1{MASK}", message)
+        if self._hides_people:
+            if own.get("Action") in ("proxy", "token"):
+                return _DETAILS.sub(f" {MASK}", message)
+            message = _PERSON.sub(rf"\1{MASK}", message)
+        if not hidden:
+            return message
+        any_of = "|".join(re.escape(text) for text in sorted(hidden, key=len, reverse=True))
+        return re.sub(rf"(?<!\w)(?:{any_of})(?!\w)", lambda found: hidden[found[0]], message)

@@ -62,6 +62,7 @@ class _Converter(log_lines.LineConverter[_Meaning]):
         message, fields = _read(line[header.message], meaning)
         if kind == "connection":
             self._connections[pid, cid] = _short(fields)
+            self.entries.close(cid)
         elif kind == "identity":
             fields = _short(fields)
             if "User" in fields:
@@ -72,20 +73,19 @@ class _Converter(log_lines.LineConverter[_Meaning]):
 
     def _joins_action(self, kind: str, cid: str, pid: str, message: str) -> bool:
         entry = self.entries.find(cid, self.clock.seconds) if kind in ("end", "detail", "other") else None
-        # A transfer goes on in a child process.
-        if not entry or (
-            entry.fields["Action"] != "transfer" and (kind == "other" or _differs(entry.fields, pid))
-        ):
+        if not entry:
+            return False
+        # A transfer goes on in a child process. Otherwise a new pid is a new schedd.
+        if pid and entry.fields.get("Pid") != int(pid) and entry.fields["Action"] != "transfer":
             return False
         if kind == "end":
             entry.fields["Finished"] = True
+            self.entries.close(cid)
         else:
             entry.add_line(message)
             if kind == "other" and _TROUBLE.search(message):
                 entry.fields["Level"] = "error"
         self.entries.grown(entry)
-        if kind == "end":
-            self.entries.close(cid)
         return True
 
     def _action(self, kind: str, pid: str, cid: str, message: str, own: dict[str, Any]) -> None:
@@ -133,10 +133,6 @@ def _read(message: str, meaning: _Meaning) -> tuple[str, dict[str, Any]]:
 
 def _short(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: text[:_MAX_NAME_LENGTH] for name, text in fields.items() if name != "truncated"}
-
-
-def _differs(fields: dict[str, Any], pid: str) -> bool:
-    return bool(pid) and fields.get("Pid") != int(pid)
 
 
 def _recognises(start: bytes) -> bool:

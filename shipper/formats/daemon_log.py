@@ -11,7 +11,7 @@ from shipper.formats.format import Format, Origin
 from shipper.formats.gridmanager import Gridmanagers
 from shipper.formats.log_floods import Repeat, likeness
 from shipper.formats.log_lines import Header
-from shipper.formats.log_messages import Meaning, fatal_fields, fields_of, jobs_in, meaning_of
+from shipper.formats.log_messages import Meaning, fatal_fields, fields_of, jobs_in, level_of, meaning_of
 from shipper.formats.log_times import DEFAULT_STAMP
 from shipper.records import index_name
 from shipper.settings import Settings
@@ -47,6 +47,7 @@ _SIGNAL = re.compile(r"Caught signal (\d{1,3}): si_code")
 _STACK = re.compile(r"Stack dump for process (\d{1,10}) at timestamp (\d{1,10}) ")
 
 
+_NONE_FAILED = re.compile(r" 0 (?:fail|error|warning)")
 _ALIAS = re.compile(r"[?&]alias=([\w.-]+)")
 
 
@@ -77,7 +78,11 @@ class _Converter(log_lines.LineConverter[Meaning]):
             message = mask(message)
         self._repeat = key = None
         if event in _FOLDED and not self._every_line:
-            key = message if event == "rejection" else (line[header.job] or self._job, likeness(message))
+            key = (
+                message
+                if event == "rejection"
+                else (line[header.job] or self._job, self._schedd, likeness(message))
+            )
             if flood := self.entries.find(key, seconds):
                 self._repeat = Repeat(flood, seconds, (line, header, meaning, message))
                 self.entries.changed(flood)
@@ -122,6 +127,8 @@ class _Converter(log_lines.LineConverter[Meaning]):
         elif event != "message":
             self._describe(fields, job)
             daemon = header.daemon or self._daemon
+        elif " 0 " in message:  # which its shape does not show
+            fields["Level"] = level_of(_NONE_FAILED.sub("", message), line[header.category])
         if fields["Event"] == "message" and fields["Level"] in ("debug", "info") and not self._every_line:
             return None
         if fields["Level"] == "debug" and not self._every_line:

@@ -1,4 +1,4 @@
-"""A gridmanager's lines that make sense only with earlier ones: job states, and its talk with GAHP servers."""
+"""A gridmanager's lines that make sense only with earlier ones: job states, and its talk with GAHPs."""
 
 import re
 from typing import Any

@@ -20,8 +20,9 @@ from shipper.settings import Settings
 JOB_ID = r"\d{1,10}\.(?:\d{1,10}|-\d)(?!\d)"
 
 _AFTER_STAMP = (
-    r"(?: {1,2}|$)(?:\(fd:-?\d+\) )?(?:\(pid:(?P<pid>\d{1,10})\) )?(?:\(tid:\d+\) )?(?:\(cid:(?P<cid>\d+)\) )?"
-    r"(?:\(bt:\w+:\d+\) )?(?:\((?P<category>D_[\w:|]+)\) )?(?:\[(?P<gridmanager>\d{1,10})\] )?"
+    r"(?: {1,2}|$)(?:\(fd:-?\d+\) )?(?:\(pid:(?P<pid>\d{1,10})\) )?(?:\(tid:\d+\) )?"
+    r"(?:\(cid:(?P<cid>\d{1,20})\) )?(?:\(bt:\w+:\d+\) )?(?:\((?P<category>D_[\w:|]{1,40})\) )?"
+    r"(?:\[(?P<gridmanager>\d{1,10})\] )?"
     rf"(?:\((?:(?P<job>{JOB_ID})|\?\.\?|-\d\.-\d)\) \((?P<shadow>\d{{1,10}})(?:>\d+)?\): ?)?"
 )
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)

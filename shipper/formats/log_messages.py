@@ -42,7 +42,7 @@ _RULES = (
     ("fatal", "fatal", r'ERROR "'),
     ("child_exit", "error", rf"The (?P<Child>\w+) \(pid \d+\) (?:exited with status (?P<ExitStatus>{_NUMBER})"
                             rf"|died due to signal (?P<Signal>{_NUMBER})|died|was killed)"),
-    ("match", "info", rf" *Matched {_JOB} {_SCHEDD} preempting (?:none|(?P<PreemptedUser>[^<]+?)(?: \([^<]*)?) "
+    ("match", "info", rf" *Matched {_JOB} {_SCHEDD} preempting (?:none |(?P<PreemptedUser>[^<\s]++)[^<]*+)"
                       r"<[^>]*+> (?P<RemoteHost>\S+)(?P<Offline> \(offline\))?"),
     ("rejection", "info", rf" *Rejected {_JOB} {_SCHEDD}: (?P<Reason>.*)"),
     ("grid_state", "info", rf"\({_JOB}\) (?:gm state change: (?P<PreviousGridState>\w+) -> |doEvaluateState "
@@ -84,14 +84,14 @@ def meaning_of(shape: str, category: str, routine_too: bool) -> Meaning | None:
         event = str(found.lastgroup)
         level, pattern = _PATTERNS[event]
     else:
-        event, level, pattern = "message", _level(shape, category), None
+        event, level, pattern = "message", level_of(shape, category), None
         if level in ("debug", "info") and not routine_too:
             return None
     names_jobs = not (pattern and "job" in pattern.groupindex) and _JOBS.search(shape) is not None
     return Meaning(event, level, pattern, names_jobs, mask(shape) != shape)
 
 
-def _level(shape: str, category: str) -> str:
+def level_of(shape: str, category: str) -> str:
     marked = category.startswith("D_ERROR") or category.endswith("D_FAILURE")
     if ":" in category and not marked:
         return "debug"

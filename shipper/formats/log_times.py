@@ -49,11 +49,9 @@ class Clock:
 
     def set(self, stamp: str) -> bool:
         """False if `stamp` is no time."""
+        minute = self._minute
         try:
-            if stamp.startswith(self._minute):
-                past = float(stamp[len(self._minute) :])
-            else:
-                past = self._read(stamp)
+            past = float(stamp[len(minute) :]) if stamp.startswith(minute) else self._read(stamp)
         except ValueError:
             return False
         first, second = self._readings
