@@ -69,7 +69,11 @@ class Connection:
         try:
             return parsedate_to_datetime(reply.headers.get("date", "")).timestamp()
         except ValueError:  # proxies send a Date header, the engines themselves do not
-            return float(self.request("GET", "/_cat/health", params={"format": "json"})[0]["epoch"])
+            health = self.request("GET", "/_cat/health", params={"format": "json"})
+        try:
+            return float(health[0]["epoch"])
+        except (LookupError, TypeError, ValueError):
+            raise ClusterError(f"{self.url} does not tell the time. Check that url is the cluster.") from None
 
     def close(self) -> None:
         for endpoint in self._endpoints:
@@ -97,7 +101,7 @@ class Connection:
             except OutputError as error:
                 failures.append(ClusterError(str(error)))
                 continue
-            parsed = {} if method == "HEAD" else _parse(reply.text)
+            parsed = {} if method == "HEAD" else parse_reply(reply.text)
             failure = _failure(endpoint, reply, parsed)
             if failure and failure.status in _WORTH_ANOTHER_URL:
                 failures.append(failure)
@@ -112,7 +116,7 @@ class Connection:
         raise ClusterError(" ".join(map(str, failures)), telling.status, telling.type, telling.reason)
 
 
-def _parse(text: str) -> Any:
+def parse_reply(text: str) -> Any:
     try:
         parsed = json.loads(text)  # unlike orjson, it takes the half characters that a cut preview ends in
     except (ValueError, RecursionError):

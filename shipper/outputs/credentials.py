@@ -3,10 +3,10 @@
 import logging
 import ssl
 from base64 import b64encode
+from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, NoReturn, Protocol
-
-from opensearchpy.helpers.signer import AWSV4Signer
 
 from shipper.errors import ConfigError
 from shipper.settings import secrets
@@ -37,9 +37,9 @@ class Password:
         self.source = f"the username {username!r} and {secret.source}"
 
     def prove(self, method: str, url: str, body: bytes | None) -> Proof:
-        password = self._secret.read()
-        encoded = _base64(f"{self._username}:{password}")
-        return Proof({"authorization": f"Basic {encoded}"}, (encoded, password))
+        encoded = _base64(f"{self._username}:{self._secret.read()}")
+        # Blanking a password such as "condor" out of index names would give it away.
+        return Proof({"authorization": f"Basic {encoded}"}, (encoded,))
 
 
 class Token:
@@ -73,6 +73,8 @@ class AwsSignature:
         self._session, self._region, self._service = Session(), region, service
 
     def prove(self, method: str, url: str, body: bytes | None) -> Proof:
+        from botocore.auth import SigV4Auth
+        from botocore.awsrequest import AWSRequest
         from botocore.exceptions import BotoCoreError, ClientError
 
         try:
@@ -82,8 +84,10 @@ class AwsSignature:
             raise ConfigError(f"Cannot get AWS credentials: {error}") from None
         if not keys:
             raise ConfigError("cluster.aws_region is set, but no AWS credentials were found.")
-        headers = AWSV4Signer(keys, self._region, self._service).sign(method, url, body)
-        return Proof(headers, (keys.token,) if keys.token else ())
+        # Not opensearch-py's signer, which signs a space in the query as `+`.
+        request = AWSRequest(method, url, {"X-Amz-Content-SHA256": sha256(body or b"").hexdigest()}, body)
+        SigV4Auth(keys, self._service, self._region).add_auth(request)
+        return Proof(dict(request.headers), (keys.token,) if keys.token else ())
 
 
 def cluster_credentials(cluster: Cluster) -> Credentials | None:
@@ -107,7 +111,7 @@ def password_of(username: str | None, password: Secret, username_setting: str) -
     return None
 
 
-def only_one(candidates: list[Credentials | None]) -> Credentials | None:
+def only_one(candidates: Sequence[Credentials | None]) -> Credentials | None:
     given = [found for found in candidates if found]
     if len(given) > 1:
         raise ConfigError(f"Keep one way to authenticate: {'; or '.join(found.source for found in given)}.")

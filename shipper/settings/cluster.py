@@ -8,9 +8,10 @@ from msgspec import Meta
 from shipper.settings.table import Table
 
 
-class Cluster(Table):
+class Cluster(Table, frozen=True):
     username: Annotated[
-        str | None, Meta(description="The user for basic authentication.", pattern=r"^[^:]+\Z")
+        Annotated[str, Meta(pattern=r"^[^:]+\Z")] | None,
+        Meta(description="The user for basic authentication."),
     ] = None
     password_file: Annotated[
         Path | None, Meta(description="Holds that user's password. Or set `CONDOR_SHIPPER_PASSWORD`.")
