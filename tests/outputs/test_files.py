@@ -48,7 +48,7 @@ def test_the_constructor_takes_every_kind_and_creates_nothing(tmp_path):
 
 def test_kinds_are_checked_in_any_letter_case(tmp_path):
     assert files(tmp_path, kinds=("Jobs",)).kinds == ["jobs"]
-    with pytest.raises(ConfigError, match="'job'. Choose from jobs, runs"):
+    with pytest.raises(ConfigError, match=r"'job'\. Choose from jobs, runs"):
         files(tmp_path, kinds=("job",))
 
 
