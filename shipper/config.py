@@ -3,9 +3,10 @@
 import difflib
 import os
 import re
+import time
 import tomllib
 from collections.abc import Iterator
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
 from pathlib import Path
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -20,6 +21,7 @@ from shipper.settings.table import Table
 DEFAULT_FILE = Path("/etc/condor-shipper/config.toml")
 VARIABLE_PREFIX = "CONDOR_SHIPPER_"
 
+_SOURCE_FLAGS = ("sources__history", "sources__event_log", "pool__collectors")
 _TOML_WORDS = {
     "`object`": "a table",
     "`array`": "a list",
@@ -36,6 +38,8 @@ def load(path: Path | None = None, **flags: Any) -> Settings:
     """A flag is named for its key, as `url` or `sources__history`. None and () mean that it was not given."""
     path = file_in_use(path)
     tree = _read(path) if path else {}
+    if any(flags.get(source) for source in _SOURCE_FLAGS):
+        flags["sources__discover"] = False
     origins: dict[str, str] = {}
     for key, kind in keys(Settings):
         variable = VARIABLE_PREFIX + key.replace(".", "_").upper()
@@ -113,6 +117,19 @@ def zone(settings: Settings) -> tzinfo:
         raise ConfigError(
             f"The time zone {name} is unknown. Set timezone to one such as Europe/Paris."
         ) from None
+
+
+def since_seconds(settings: Settings) -> float:
+    text = (settings.sources.since or "").strip()
+    if age := re.fullmatch(r"(\d{1,6}) ?([hdw])", text.lower()):
+        return time.time() - int(age[1]) * {"h": 3600, "d": 86400, "w": 604800}[age[2]]
+    try:
+        moment = datetime.fromisoformat(text) if text else datetime.fromtimestamp(0, UTC)
+    except ValueError:
+        raise ConfigError(
+            f"since: {text!r} is neither a date, as 2026-01-31, nor an age, as 12h or 30d."
+        ) from None
+    return moment.replace(tzinfo=moment.tzinfo or zone(settings)).timestamp()
 
 
 def _read(path: Path) -> dict[str, Any]:

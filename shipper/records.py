@@ -37,6 +37,10 @@ class Document(NamedTuple):
     def seconds(self) -> float:
         return datetime.fromisoformat(self.fields()["@timestamp"]).timestamp()
 
+    def is_before(self, seconds: float) -> bool:
+        """An undated document is not known to be, so it is never left out for its age."""
+        return bool(seconds) and not self.index.endswith("undated") and self.seconds < seconds
+
     def fields(self) -> dict[str, Any]:
         fields: dict[str, Any] = orjson.loads(self.body)
         return fields
@@ -47,6 +51,16 @@ class Rejected(NamedTuple):
 
     reason: str
     text: str
+
+
+class Gap(NamedTuple):
+    """Records that are lost, or may be, and the time that they span."""
+
+    source: str
+    reason: str
+    start_seconds: float
+    end_seconds: float
+    documents: int | None = None  # how many, where that is known
 
 
 def document(kind: str, id: str, seconds: float, fields: dict[str, Any]) -> Document:

@@ -51,3 +51,6 @@ def main() -> None:
     except ShipperError as error:
         click.echo(f"condor-shipper: {error}", err=True)
         sys.exit(error.exit_code)
+    except OSError as error:
+        click.echo(f"condor-shipper: {error}", err=True)
+        sys.exit(ShipperError.exit_code)

@@ -12,7 +12,7 @@ from typing import Any
 import click
 import orjson
 
-from shipper import config
+from shipper import config, outputs
 from shipper.settings import Settings
 
 Command = Callable[..., Any]
@@ -28,6 +28,9 @@ _COMMON = [
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 history_option = click.option(
     "--history", "sources__history", type=_FILE, multiple=True, help="A history file. Turns discovery off."
+)
+since_option = click.option(
+    "--since", "sources__since", metavar="TIME", help="Leave out what is older, such as 2026-01-31 or 30d."
 )
 
 
@@ -51,7 +54,10 @@ def with_settings(command: Command) -> Command:
 
 def load_settings(context: click.Context) -> Settings:
     flags = {name: value for name, value in context.params.items() if _is_setting(name)}
-    return config.load(context.params["config_file"], **flags)
+    settings = config.load(context.params["config_file"], **flags)
+    if settings.outputs:
+        outputs.options(settings, str(config.file_in_use(context.params["config_file"])))
+    return settings
 
 
 def _is_setting(name: str) -> bool:

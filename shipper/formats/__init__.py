@@ -2,6 +2,7 @@
 
 from importlib import import_module
 
+from shipper.errors import InputError
 from shipper.formats.format import Format
 
 # Each module holds a FORMAT. A file is the first of these that recognises it.
@@ -25,3 +26,14 @@ def named(name: str) -> Format:
 
 def recognise(start: bytes) -> str | None:
     return next((name for name in NAMES if named(name).recognises(start)), None)
+
+
+def require(name: str, start: bytes, file_name: str) -> None:
+    """Refuse a file that is clearly of another kind. One that has only just begun may yet be of this one."""
+    if start.count(b"\n") < 3 or named(name).recognises(start):
+        return
+    found = recognise(start)
+    # Half a first record looks like a dump, and an old startd's history like a schedd's.
+    if found != "dump" and (name, found) != ("startd-history", "history"):
+        what = f"is of the kind {found}" if found else "is not a file that HTCondor writes"
+        raise InputError(f"{file_name} was named as {name}, but {what}.")

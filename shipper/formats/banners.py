@@ -6,6 +6,8 @@ from shipper.formats.ads import AdConverter, remains, text_of
 from shipper.formats.format import Head
 from shipper.records import Document, Rejected, digest
 
+EPOCH_BANNER = re.compile(r"\*\*\* ([A-Z]+) ClusterId=")
+
 _BANNER = re.compile(rb"\n\*\*\*[^\n]*\n")
 _BANNER_FIELD = r'\w+ ?= ?(?:-?\d+|"[^"]*"|\?)'
 # A banner that lost its end has the next record's first attribute glued to it.

@@ -12,7 +12,6 @@ from shipper.formats.format import Format, Origin
 from shipper.records import Document
 from shipper.settings import Settings
 
-_TYPE = re.compile(r"\*\*\* ([A-Z]+) ClusterId=")
 _BANNER_NUMBER = re.compile(r"(ClusterId|ProcId|RunInstanceId|CurrentTime)=(-?\d{1,18})\b")
 _TRANSFERS = ("INPUT", "OUTPUT", "CHECKPOINT", "COMMON")
 
@@ -25,7 +24,7 @@ class _Converter(banners.BannerConverter):
         self._transfer_placer = Placer("transfers", settings.attributes)
 
     def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document]:
-        found = _TYPE.match(banner)
+        found = banners.EPOCH_BANNER.match(banner)
         kind = found[1] if found else self.placer.value(ad, "epochadtype") or "EPOCH"
         # Older versions have these in the banner alone.
         numbers = {name: int(number) for name, number in _BANNER_NUMBER.findall(banner)}
@@ -40,7 +39,7 @@ class _Converter(banners.BannerConverter):
 
 
 def _recognises(start: bytes) -> bool:
-    return _TYPE.match(banners.first_banner(start)) is not None
+    return banners.EPOCH_BANNER.match(banners.first_banner(start)) is not None
 
 
 FORMAT = Format(_recognises, banners.head, banners.boundary, _Converter)

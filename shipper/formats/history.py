@@ -17,6 +17,8 @@ class _Converter(banners.BannerConverter):
 
 def _recognises(start: bytes) -> bool:
     banner = banners.first_banner(start)
+    if banners.EPOCH_BANNER.match(banner):
+        return False
     return "ClusterId" in banner or bool(banner and STARTS_WITH_AD.match(text_of(start)))
 
 

@@ -21,6 +21,7 @@ class Output(ABC):
     options: ClassVar[type[Table]]  # its table under [outputs]
     kinds: Collection[str] = ("metrics",)
     parallel_sends = 1
+    overflowed = 0  # documents that arrived with some field left unindexed
 
     @abstractmethod
     def __init__(self, options: Any, settings: Settings) -> None:

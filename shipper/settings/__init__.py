@@ -35,11 +35,11 @@ class Settings(Table):
         str | None,
         Meta(description="Zone of times written without one, such as `Europe/Paris`. Default: this host's."),
     ] = None
-    cluster: Cluster = Cluster()
-    sources: Sources = Sources()
-    attributes: Attributes = Attributes()
-    logs: Logs = Logs()
-    pool: Pool = Pool()
-    spool: Spool = Spool()
-    retention: Retention = Retention()
+    cluster: Cluster = field(default_factory=Cluster)
+    sources: Sources = field(default_factory=Sources)
+    attributes: Attributes = field(default_factory=Attributes)
+    logs: Logs = field(default_factory=Logs)
+    pool: Pool = field(default_factory=Pool)
+    spool: Spool = field(default_factory=Spool)
+    retention: Retention = field(default_factory=Retention)
     outputs: dict[str, dict[str, Any]] = field(default_factory=dict)

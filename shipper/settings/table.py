@@ -3,5 +3,5 @@
 import msgspec
 
 
-class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Table(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """Fields are `Annotated[type, Meta(description=...)]`, from which the reference in the docs is made."""

@@ -33,6 +33,13 @@ def read() -> Mapping[str, str]:
     return settings
 
 
+def read_if_possible() -> Mapping[str, str]:
+    try:
+        return read()
+    except ConfigError:
+        return {}
+
+
 def schedd_name(condor: Mapping[str, str]) -> str:
     """The name that this host's schedd has, or would have, whether or not it is running."""
     host = condor.get("FULL_HOSTNAME") or socket.gethostname()

@@ -1,0 +1,215 @@
+"""The agent's main loop: read, spool, and now and then commit."""
+
+import logging
+import queue
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from shipper import __version__, outputs
+from shipper.agent import systemd
+from shipper.agent.health import Health
+from shipper.agent.inputs import Inputs
+from shipper.agent.verification import SelfCheck
+from shipper.delivery.checkpoints import Checkpoints
+from shipper.delivery.couriers import Couriers
+from shipper.delivery.dead_letters import DeadLetters
+from shipper.delivery.spool import Spool
+from shipper.records import Document, Rejected
+from shipper.settings import Settings
+from shipper.sources import discovery, htcondor_config
+from shipper.sources.poller import Poller
+from shipper.sources.source import Source
+
+log = logging.getLogger(__name__)
+
+# Half of the second within which a record is to arrive. Each tick costs a request for each kind.
+_TICK_SECONDS = 0.5
+_LOG_TICK_SECONDS = 2
+_COMMIT_SECONDS = 2
+_FLUSH_SECONDS = 10
+_ONCE_PATIENCE_SECONDS = 10
+_STUCK_TIMEOUTS = 20
+
+
+class Agent:
+    def __init__(self, settings: Settings) -> None:
+        """A bad setting is refused here, with nothing left running."""
+        self._settings = settings
+        self._stopping = False
+        self._wakes: queue.SimpleQueue[Path | None] = queue.SimpleQueue()  # safe in a signal handler
+        self._read: Counter[str] = Counter()
+        self._unwritten: list[tuple[str, list[Rejected]]] = []
+        self._disk_error = self._pause = ""
+        self._committed_at = self._logs_read_at = 0.0
+
+        condor = discovery.read_htcondor(settings)
+        schedd = settings.schedd or htcondor_config.schedd_name(condor)
+        self._checkpoints = Checkpoints(settings.state_dir)
+        self._dead_letters = DeadLetters(settings.state_dir, "agent")
+        self._health = Health(schedd, condor.get("COLLECTOR_HOST", ""), self._checkpoints)
+        self._poller = Poller(settings, condor, schedd, self._add_snapshots)
+        self._self_check: SelfCheck | None = None
+        with ExitStack() as stack:
+            self._inputs = Inputs(
+                settings, condor, schedd, self._checkpoints, self._health.report, self._wakes.put
+            )
+            stack.callback(self._inputs.close)
+            opened = outputs.open_all(settings, stack)
+            self._couriers = Couriers(opened, self._dead_letters)
+            stack.callback(self._couriers.stop)
+            kinds = {name: output.kinds for name, output in opened.items()}
+            self._spool = Spool(settings, kinds, self._couriers.serve, self._health.report)
+            stack.callback(self._spool.close)
+            self._resources = stack.pop_all()
+        log.info("condor-shipper %s on %s, shipping to %s.", __version__, schedd, " and ".join(opened))
+        for source in self._poller.status():
+            if source["off"]:
+                log.info("Off: %s: %s", source["name"], source["off"])
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wakes.put(None)
+
+    def run(self) -> None:
+        with self._resources:
+            self._poller.start()
+            self._resources.callback(self._poller.stop)
+            if self._settings.url and self._settings.sources.verify_every_seconds:
+                self._self_check = SelfCheck(self._settings, self._inputs, self._add_repairs)
+                self._resources.callback(self._self_check.stop)
+            systemd.notify("READY=1")
+            while not self._stopping:
+                behind = self._turn()
+                self._sleep(0 if behind else _TICK_SECONDS)
+            self._poller.stop()
+            self._logs_read_at = 0.0
+            self._turn()
+            deadline = time.monotonic() + _FLUSH_SECONDS
+            self._drain(lambda: time.monotonic() < deadline and self._couriers.are_busy(1))
+            self._commit("stopped")
+
+    def run_once(self) -> dict[str, Any]:
+        """Ship what is there, and return the status."""
+        with self._resources:
+            self._resources.callback(self._poller.stop)
+            self._poller.once()
+            while not self._stopping:
+                self._logs_read_at = 0.0
+                if self._turn():
+                    continue
+                was_busy = self._couriers.are_busy(_ONCE_PATIENCE_SECONDS)
+                self._drain(lambda: not self._stopping and self._couriers.are_busy(_ONCE_PATIENCE_SECONDS))
+                if not (was_busy and self._pause):  # else a full spool has room again
+                    break
+            return self._commit("once") | {
+                "new_gaps": self._health.new_gaps,
+                "new_dead": self._dead_letters.count,
+            }
+
+    def _turn(self) -> bool:
+        """Read a block from each source, and one of backfill. True if there may be more."""
+        sources = self._inputs.look()
+        if time.monotonic() - self._logs_read_at < _LOG_TICK_SECONDS:
+            sources = [source for source in sources if source.location.kind != "logs"]
+        self._pause = self._disk_error
+        behind = [source for source in sources if self._take(source, backfill=False)]
+        backfilling = any(self._take(source, backfill=True) for source in sources)
+        if len(sources) == len(self._inputs.sources) and not any(s.location.kind == "logs" for s in behind):
+            self._logs_read_at = 0.0 if backfilling else time.monotonic()
+        if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
+            self._commit("running")
+        return bool(behind or backfilling)
+
+    def _take(self, source: Source, *, backfill: bool) -> bool:
+        if not source.has_work(backfill=backfill):
+            return False
+        if self._disk_error or not self._spool.make_room(source.location.kind, backfill=backfill):
+            self._pause = (
+                self._pause or f"the spool has no room, so {source.location.name} waits in its files"
+            )
+            source.release_deleted()
+            return False
+        batch = source.read(backfill=backfill)
+        if batch is None:
+            return False
+        documents = [record for record in batch if isinstance(record, Document)]
+        if len(documents) < len(batch):
+            rejected = [record for record in batch if isinstance(record, Rejected)]
+            self._unwritten.append((str(source.location.path), rejected))
+        self._spool.append(documents, "backfill" if backfill else "")
+        self._read[source.location.kind] += len(documents)
+        if not backfill and source.location.kind in ("jobs", "events"):
+            self._poller.observe(documents)
+        return True
+
+    def _add_repairs(self, jobs: list[Document]) -> None:
+        if not self._disk_error and self._spool.make_room("jobs", backfill=True):
+            self._spool.append(jobs, "backfill")
+
+    def _add_snapshots(self, documents: list[Document]) -> None:
+        kept = [
+            kind
+            for kind in {d.kind for d in documents}
+            if not self._disk_error and self._spool.make_room(kind)
+        ]
+        self._spool.append(document for document in documents if document.kind in kept)
+        self._health.count_unspooled(sum(document.kind not in kept for document in documents))
+
+    def _commit(self, mode: str) -> dict[str, Any]:
+        """The order is the guarantee: a source's position is saved only after all before it is on disk."""
+        self._committed_at = time.monotonic()
+        self._inputs.collect_gaps()
+        if mode != "running":
+            self._health.report_unspooled()
+        self._spool.append(self._health.gap_documents(), "gaps")
+        try:
+            while self._unwritten:
+                self._dead_letters.add(*self._unwritten[0])
+                del self._unwritten[0]
+            self._spool.commit(last=mode != "running")
+            self._health.save_gaps()
+            self._inputs.save()
+            self._disk_error = ""
+        except OSError as error:
+            if not self._disk_error:
+                log.error("Reading stops until the state directory can be written again: %s", error)
+            self._disk_error = self._pause = f"the state directory cannot be written: {error}"
+        status = self._status(mode)
+        self._health.publish(status, self._add_snapshots)
+        if self._couriers.longest_send_seconds() < _STUCK_TIMEOUTS * self._settings.cluster.timeout_seconds:
+            systemd.notify("WATCHDOG=1")
+        return status
+
+    def _status(self, mode: str) -> dict[str, Any]:
+        return {
+            "mode": mode,
+            "paused": self._pause,
+            "sources": self._inputs.status() + self._poller.status(),
+            "outputs": self._couriers.status(),
+            "documents_read": dict(self._read),
+            "verification": self._self_check and self._self_check.result,
+        }
+
+    def _drain(self, busy: Callable[[], bool]) -> None:
+        while busy():
+            time.sleep(0.02)
+            if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
+                self._commit("running")
+        self._commit("running")
+
+    def _sleep(self, seconds: float) -> None:
+        """A new file is opened at once, but read at the tick."""
+        deadline = time.monotonic() + seconds
+        while not self._stopping:
+            try:
+                path = self._wakes.get(timeout=max(deadline - time.monotonic(), 0))
+            except queue.Empty:
+                return
+            if path:
+                self._inputs.notice(path)
+            if time.monotonic() > deadline + _TICK_SECONDS:
+                return

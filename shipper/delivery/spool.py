@@ -1,0 +1,153 @@
+"""Holds documents on disk until every output has them. Each index has its own lane, so none stalls another."""
+
+import shutil
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+from shipper.delivery import frames
+from shipper.delivery.checkpoints import Checkpoints, DamagedError
+from shipper.delivery.lane import Lane, segment_path, segment_starts
+from shipper.errors import ConfigError
+from shipper.records import PERIODS, Document, Gap
+from shipper.settings import Settings
+
+# Backfill has lanes of its own, so that live records never queue behind it. Reports of gaps never give way.
+Role = Literal["", "backfill", "gaps"]
+
+_MEGABYTE = 1_000_000
+_MAX_SEGMENT_BYTES = 8 * _MEGABYTE
+_IDLE_LANE_SECONDS = 600
+_WORTH = {kind: -rank for rank, kind in enumerate(PERIODS)}
+_SNAPSHOTS = ("metrics", "pool")
+
+
+class Spool:
+    def __init__(
+        self,
+        settings: Settings,
+        outputs: Mapping[str, Collection[str]],
+        opened: Callable[[Lane], None],
+        report: Callable[[Gap], None],
+    ) -> None:
+        """`outputs` names each output's kinds. `opened` is told of every lane, and `report` of every loss."""
+        self._directory = settings.state_dir / "spool"
+        self._directory.mkdir(mode=0o700, exist_ok=True)
+        self._limits, self._outputs, self._opened, self._report = settings.spool, outputs, opened, report
+        self._checkpoints = Checkpoints(settings.state_dir)
+        self._lanes: dict[str, Lane] = {}
+        self._lock = threading.RLock()
+        saved = _saved_lanes(self._checkpoints, report)
+        for name, state in saved.items():
+            if "cluster" not in outputs and state["cursors"].get("cluster", state["end"]) < state["end"]:
+                raise ConfigError(
+                    f"{self._directory / name} holds documents for a cluster, but no url is set. "
+                    "Set it again, or use another --state-dir."
+                )
+        names = {*saved, *(path.name for path in self._directory.iterdir() if path.is_dir())}
+        for name in sorted(name for name in names if name.partition("-")[0] in PERIODS):
+            self._open(name, saved.get(name, {}))
+
+    @property
+    def lanes(self) -> list[Lane]:
+        with self._lock:
+            return list(self._lanes.values())
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(lane.size_bytes for lane in self.lanes)
+
+    def append(self, documents: Iterable[Document], role: Role = "") -> None:
+        """They are safe only after the next `commit`."""
+        by_index = defaultdict(list)
+        for document in documents:
+            by_index[document.index].append(document)
+        with self._lock:
+            for index, batch in by_index.items():
+                if any(batch[0].kind in kinds for kinds in self._outputs.values()):
+                    name = f"{index}+{role}" if role else index
+                    (self._lanes.get(name) or self._open(name, {})).append(batch)
+
+    def make_room(self, kind: str, *, backfill: bool = False) -> bool:
+        """Whether documents of `kind` may be added. Those of less worth are given up if need be.
+
+        A file can wait where it is, so its kind never displaces itself. A snapshot displaces older ones.
+        """
+        with self._lock:
+            if backfill:
+                return self._room_bytes() > self.size_bytes
+            while self._room_bytes() <= 0:
+                lesser = [lane for lane in self._lanes.values() if lane.size_bytes and _gives_way(lane, kind)]
+                if not lesser:
+                    return False
+                lane = min(lesser, key=lambda lane: (_WORTH[lane.kind], lane.index))
+                if gap := lane.give_up_oldest():
+                    self._report(gap)
+            return True
+
+    def commit(self, *, last: bool = False) -> None:
+        with self._lock:
+            try:
+                state = {name: lane.sync() for name, lane in self._lanes.items()}
+                spent = [name for name in state if self._is_spent(self._lanes[name], state[name], last)]
+                self._checkpoints.save("spool", {name: state[name] for name in state if name not in spent})
+            except OSError:
+                for lane in self._lanes.values():  # on a full disk, this is the only way to make room
+                    lane.trim(everything=True)
+                raise
+            for name in spent:
+                self._lanes.pop(name).close(remove=True)
+            pressed = self._room_bytes() <= self.size_bytes
+            for name, lane in self._lanes.items():
+                lane.trim(everything=pressed, up_to=min(state[name]["cursors"].values(), default=lane.end))
+
+    def close(self) -> None:
+        for lane in self.lanes:
+            lane.close()
+
+    def _is_spent(self, lane: Lane, state: Mapping[str, Any], last: bool) -> bool:
+        idle = last or lane.role == "backfill" or time.monotonic() - lane.appended_at > _IDLE_LANE_SECONDS
+        return idle and all(cursor == state["end"] for cursor in state["cursors"].values())
+
+    def _room_bytes(self) -> float:
+        disk = shutil.disk_usage(self._directory)
+        reserve = self._limits.keep_free_megabytes
+        reserve_bytes = min(disk.total / 20, 2000 * _MEGABYTE) if reserve is None else reserve * _MEGABYTE
+        return min(self._limits.max_megabytes * _MEGABYTE - self.size_bytes, disk.free - reserve_bytes)
+
+    def _open(self, name: str, saved: Mapping[str, Any]) -> Lane:
+        outputs = [output for output, kinds in self._outputs.items() if name.partition("-")[0] in kinds]
+        segment_bytes = int(min(_MAX_SEGMENT_BYTES, self._limits.max_megabytes * _MEGABYTE / 20))
+        lane = self._lanes[name] = Lane(self._directory / name, outputs, saved, segment_bytes, self._report)
+        self._opened(lane)
+        return lane
+
+
+def undelivered_jobs(state_dir: Path) -> set[str]:
+    """The ids of the jobs that wait for the cluster. It only reads, so an agent may be running."""
+    saved = _saved_lanes(Checkpoints(state_dir), lambda gap: None)
+    ids: set[str] = set()
+    for directory in state_dir.glob("spool/jobs-*"):
+        cursor = saved.get(directory.name, {}).get("cursors", {}).get("cluster", 0)
+        for start in segment_starts(directory):
+            with suppress(FileNotFoundError):
+                for frame in frames.read(segment_path(directory, start), max(cursor - start, 0)):
+                    ids.update(document.id for document in frame.documents(""))
+    return ids
+
+
+def _saved_lanes(checkpoints: Checkpoints, report: Callable[[Gap], None]) -> dict[str, Any]:
+    try:
+        return checkpoints.load("spool") or {}
+    except DamagedError as error:
+        reason = f"{error}: all of the spool is sent again, but whether any is missing cannot be told"
+        report(Gap("spool", reason, error.written_seconds, time.time()))
+        return {}
+
+
+def _gives_way(lane: Lane, kind: str) -> bool:
+    return lane.role != "gaps" and (_WORTH[lane.kind] < _WORTH[kind] or lane.kind == kind in _SNAPSHOTS)

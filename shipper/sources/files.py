@@ -1,0 +1,151 @@
+"""Reads whole files once, on several cores where their records allow it."""
+
+import gzip
+import multiprocessing
+import os
+import signal
+import sys
+import time
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from io import BufferedReader
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+from shipper import config, formats
+from shipper.errors import InputError
+from shipper.formats.format import Converter, Format, Origin
+from shipper.records import Document, Rejected, digest
+from shipper.settings import Settings
+from shipper.sources import blocks, htcondor_config
+
+_MAX_WORKERS = 4
+_BLOCKS_WORTH_WORKERS = 12
+
+Converted = list[Document | Rejected]
+
+
+class _Stream:
+    """Reads at offsets that never go back, from what cannot seek."""
+
+    def __init__(self, file: IO[bytes] | gzip.GzipFile, name: str) -> None:
+        self._file, self._name = file, name
+        self._offset, self._held = 0, b""
+
+    def read(self, size: int, offset: int) -> bytes:
+        self._held, self._offset = self._held[offset - self._offset :], offset
+        try:
+            if len(self._held) < size:
+                self._held += self._file.read(size - len(self._held))
+        except (OSError, EOFError, zlib.error) as error:
+            raise InputError(f"{self._name} cannot be read past byte {offset:,}: {error}") from None
+        return self._held[:size]
+
+
+def documents_of(paths: Iterable[Path], settings: Settings) -> Iterator[Document | Rejected]:
+    for path in paths:
+        yield from chain.from_iterable(read_file(path, settings))
+
+
+def read_file(
+    path: Path, settings: Settings, kind: str | None = None, advance: Callable[[int], Any] = int
+) -> Iterator[Converted]:
+    """A file's documents, block by block. `advance` is told how many bytes of the file each block took."""
+    with ExitStack() as stack:
+        raw, modified_seconds = _open(path, stack)
+        stream = _Stream(gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw, str(path))
+        start = stream.read(blocks.BLOCK_BYTES, 0)
+        if not start.strip() and len(start) < blocks.BLOCK_BYTES:
+            return
+        format = formats.named(kind or _recognise(path, start))
+        head = format.head(start)
+        origin = Origin(
+            schedd=settings.schedd or local_schedd(),
+            zone=config.zone(settings),
+            name=path.name.removesuffix(".gz"),
+            modified_seconds=modified_seconds,
+            identity=head.identity if head else digest(start),
+        )
+        source = blocks.all_blocks(stream.read, format.boundary, final=True)
+        told, empty = 0, True
+        for converted in convert_all(format, format.converter(origin, settings), source):
+            empty = empty and not converted
+            yield converted
+            if raw.seekable():
+                advance(raw.tell() - told)
+                told = raw.tell()
+        if empty and kind and not format.recognises(start):
+            raise InputError(f"{path} holds no records of the kind {kind}.")
+
+
+@cache
+def local_schedd() -> str:
+    return htcondor_config.schedd_name(htcondor_config.read_if_possible())
+
+
+def _open(path: Path, stack: ExitStack) -> tuple[BufferedReader, float]:
+    try:
+        file = open(sys.stdin.fileno(), "rb", closefd=False) if str(path) == "-" else path.open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}.") from None
+    stack.enter_context(file)
+    return file, os.fstat(file.fileno()).st_mtime if file.seekable() else time.time()
+
+
+def _recognise(path: Path, start: bytes) -> str:
+    if name := formats.recognise(start):
+        return name
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise InputError(f"{path} is UTF-16 text, which HTCondor never writes. Save it as UTF-8.")
+    raise InputError(
+        f"{path} is not a file that HTCondor writes: no history, event log, daemon log or dump of ads. "
+        "If only its start is damaged, name its kind with --kind."
+    )
+
+
+def convert_all(
+    format: Format, converter: Converter, source: Iterator[blocks.Block], *, alone: bool = False
+) -> Iterator[Converted]:
+    """In order. Unless it must work `alone`, a large file is shared among child processes."""
+    workers = 1 if alone or format.joins else min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
+    for block in source if workers == 1 else islice(source, 1):
+        yield blocks.convert(converter, format.boundary, block)
+    ahead = deque(islice(source, _BLOCKS_WORTH_WORKERS))
+    if len(ahead) < _BLOCKS_WORTH_WORKERS:
+        yield from (blocks.convert(converter, format.boundary, block) for block in ahead)
+    else:
+        source = chain((ahead.popleft() for _ in range(len(ahead))), source)
+        yield from _convert_in_workers(format, converter, source, workers)
+    yield list(converter.unsettled())
+
+
+def _convert_in_workers(
+    format: Format, converter: Converter, source: Iterator[blocks.Block], workers: int
+) -> Iterator[Converted]:
+    fork = multiprocessing.get_context("fork")
+    with ProcessPoolExecutor(workers, fork, _start_worker, (format, converter)) as pool:
+        pending: deque[Future[Converted]] = deque()
+        for block in source:
+            pending.append(pool.submit(_work, block))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+_worker: tuple[Format, Converter]
+
+
+def _start_worker(format: Format, converter: Converter) -> None:
+    global _worker
+    _worker = format, converter
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _work(block: blocks.Block) -> Converted:
+    format, converter = _worker
+    return blocks.convert(converter, format.boundary, block)

@@ -1,0 +1,38 @@
+"""Finds a file and the backups that HTCondor has rotated it to."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+_BACKUP_SUFFIX = r"(?:\.(?:old|\d+|\d{8}T\d{6}))?"
+_LISTING_TRIES = 5
+
+
+def family(live: Path) -> list[tuple[Path, os.stat_result]]:
+    """Oldest first, by modification time: backup names are in local time, which goes back in autumn."""
+    found = _listing(live)
+    for _ in range(_LISTING_TRIES):  # a listing can miss a file that is being renamed
+        before, found = found, _listing(live)
+        if _inodes(before) == _inodes(found):
+            break
+    return sorted(found.items(), key=lambda file: (file[0] == live, file[1].st_mtime_ns, file[0]))
+
+
+def fingerprint(stat: os.stat_result) -> str:
+    """Survives a rename. Changes if the file does, or if another takes its inode."""
+    return f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}"
+
+
+def _listing(live: Path) -> dict[Path, os.stat_result]:
+    belongs = re.compile(re.escape(live.name) + _BACKUP_SUFFIX).fullmatch
+    found = {}
+    with suppress(FileNotFoundError):
+        for name in filter(belongs, os.listdir(live.parent)):  # noqa: PTH208 - a Path for each is slow
+            with suppress(FileNotFoundError):
+                found[live.with_name(name)] = live.with_name(name).stat()
+    return found
+
+
+def _inodes(listing: dict[Path, os.stat_result]) -> dict[Path, int]:
+    return {path: stat.st_ino for path, stat in listing.items()}

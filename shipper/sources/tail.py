@@ -1,0 +1,162 @@
+"""One file as it is being read, whatever its name is by now."""
+
+import os
+import time
+import zlib
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from shipper.formats.format import Converter, Format, Head, Origin
+from shipper.records import Document, Rejected
+from shipper.settings import Settings
+from shipper.sources import blocks
+
+_HEAD_BYTES = 16384
+_WITNESS_BYTES = 256
+
+
+class Position(msgspec.Struct):
+    """A file's entry in a checkpoint."""
+
+    name: str
+    inode: int
+    size: int
+    modified_ns: int
+    backfill: bool
+    last_seconds: float  # no record after this time has been read
+    identity: str = ""
+    sequence: int | None = None
+    offset: int = 0
+    witness: int = 0  # checksum of the bytes before `offset`: tells whether they are still there
+
+
+class Tail:
+    def __init__(self, position: Position, format: Format, origin: Origin, settings: Settings) -> None:
+        self.position = position
+        self.descriptor: int | None = None
+        self._format, self._origin, self._settings = format, origin, settings
+        self._converter: Converter | None = None
+        self._converted = 0  # behind the position while a converter that joins records reads them again
+        self._seen: tuple[int, int] | None = None  # size and mtime when there was last nothing more to read
+        self._changed_at = time.monotonic()
+
+    def open(self, path: Path) -> bool:
+        """False if `path` has come to name another file."""
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return False
+        if os.fstat(descriptor).st_ino != self.position.inode:
+            os.close(descriptor)
+            return False
+        self.descriptor = descriptor
+        return True
+
+    def close(self) -> None:
+        if self.descriptor is not None:
+            os.close(self.descriptor)
+        self.descriptor = self._converter = self._seen = None
+
+    def stat(self) -> os.stat_result:
+        assert self.descriptor is not None
+        return os.fstat(self.descriptor)
+
+    def bytes_at(self, size: int, offset: int) -> bytes:
+        assert self.descriptor is not None
+        return os.pread(self.descriptor, size, offset)
+
+    def head(self) -> Head | None:
+        return self._format.head(self.bytes_at(_HEAD_BYTES, 0)) or self._format.head(
+            self.bytes_at(blocks.BLOCK_BYTES, 0)
+        )
+
+    def has_news(self) -> bool:
+        stat = self.stat()
+        return self._seen != (stat.st_size, stat.st_mtime_ns)
+
+    def unread_bytes(self) -> int:
+        return max(
+            (self.position.size if self.descriptor is None else self.stat().st_size) - self.position.offset, 0
+        )
+
+    def quiet_seconds(self) -> float:
+        return max(time.monotonic() - self._changed_at, time.time() - self.position.modified_ns / 1e9)
+
+    def is_intact(self) -> bool:
+        """Whether what has been read is still there, and the file was not emptied and written again."""
+        return self._witness(self.position.offset) == self.position.witness
+
+    def rewind(self) -> None:
+        position = self.position
+        position.identity, position.sequence, position.offset, position.witness = "", None, 0, 0
+        self._converter = None
+
+    def read(self, *, final: bool = False) -> list[Document | Rejected] | None:
+        """None once it has caught up."""
+        position, stat = self.position, self.stat()
+        if (position.size, position.modified_ns) != (stat.st_size, stat.st_mtime_ns):
+            position.size, position.modified_ns = stat.st_size, stat.st_mtime_ns
+            self._changed_at = time.monotonic()
+        converter = self._converter or self._start(final)
+        if converter and self._converted < position.offset:
+            self._read_again(converter)
+            return []
+        block = converter and blocks.next_block(
+            self.bytes_at, self._format.boundary, position.offset, final=final
+        )
+        if not converter or not block or block.end == stat.st_size:
+            self._seen = stat.st_size, stat.st_mtime_ns
+        if not converter or not block:
+            return None
+        # What is held back goes out too, since the position moves past it.
+        records = blocks.convert(converter, self._format.boundary, block) + converter.unsettled()
+        if block.end - block.offset == len(block.data) >= _WITNESS_BYTES:
+            position.witness = zlib.crc32(block.data[-_WITNESS_BYTES:])
+        else:
+            position.witness = self._witness(block.end)
+        position.offset = self._converted = block.end
+        if records and isinstance(records[-1], Document):
+            position.last_seconds = min(records[-1].seconds, stat.st_mtime)
+        return records
+
+    def first_seconds(self) -> float:
+        """The time of the file's first record."""
+        converter = self._new_converter()
+        if self.descriptor is not None and (
+            block := blocks.next_block(self.bytes_at, self._format.boundary, 0, final=False)
+        ):
+            for record in blocks.convert(converter, self._format.boundary, block) + converter.unsettled():
+                if isinstance(record, Document):
+                    return record.seconds
+        return self.position.modified_ns / 1e9
+
+    def _start(self, final: bool) -> Converter | None:
+        if not self.position.identity:
+            head = self.head() or (Head(f"{zlib.crc32(self.bytes_at(_HEAD_BYTES, 0)):x}") if final else None)
+            if head is None:
+                return None
+            self.position.identity, self.position.sequence = head
+        self._converter = self._new_converter()
+        self._converted = 0 if self._format.joins else self.position.offset
+        return self._converter
+
+    def _new_converter(self) -> Converter:
+        position = self.position
+        origin = replace(
+            self._origin, identity=position.identity, modified_seconds=position.modified_ns / 1e9
+        )
+        return self._format.converter(origin, self._settings)
+
+    def _read_again(self, converter: Converter) -> None:
+        read = blocks.up_to(self.bytes_at, self.position.offset)
+        block = blocks.next_block(read, self._format.boundary, self._converted, final=True)
+        if block:
+            blocks.convert(converter, self._format.boundary, block)
+            converter.unsettled()
+        self._converted = block.end if block else self.position.offset
+
+    def _witness(self, offset: int) -> int:
+        size = min(offset, _WITNESS_BYTES)
+        return zlib.crc32(self.bytes_at(size, offset - size))
