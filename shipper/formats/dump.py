@@ -1,0 +1,66 @@
+"""What `condor_history`, `condor_q` and `condor_status` print with `-long`, and per-job history files."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from shipper.classads.lines import join_strings, parse_lines
+from shipper.documents.fields import Ad, Placer
+from shipper.documents.jobs import is_finished, job_document
+from shipper.documents.pool import Snapshots
+from shipper.formats.ads import STARTS_WITH_AD, AdConverter, text_of
+from shipper.formats.format import Format, Head, Origin
+from shipper.records import Document, Rejected, digest
+from shipper.settings import Settings
+
+_HEAD_BYTES = 65536
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+_UP_TO_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
+_HEADING = re.compile(r"^-- .*", re.MULTILINE)  # condor_q names each schedd
+
+
+def ad_texts(text: str) -> list[str]:
+    return [ad for part in _BLANK_LINE.split(_HEADING.sub("", text)) if (ad := part.strip())]
+
+
+def is_ad(attributes: Mapping[str, object]) -> bool:
+    """HTCondor's configuration and submit files are `name = value` too, but have none of these."""
+    types = {name.lower(): type(value) for name, value in attributes.items()}
+    is_job = types.get("clusterid") is types.get("procid") is int or types.get("globaljobid") is str
+    return is_job or types.get("mytype") is str or types.get("name") is types.get("machine") is str
+
+
+class DumpConverter(AdConverter):
+    def __init__(self, origin: Origin, settings: Settings) -> None:
+        super().__init__(origin, settings)
+        self._snapshots = Snapshots(settings.attributes)
+
+    def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
+        return [converted for text in ad_texts(text_of(block)) for converted in self.record(text)]
+
+    def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document | Rejected]:
+        yield self.document(ad, text, lambda placer: placer.read(join_strings(text.split("\n"))))
+
+    def document(self, ad: Ad, text: str, read: Callable[[Placer], Ad]) -> Document:
+        """`ad` was read as a job's. If it is anything but a finished one, it is `read` again."""
+        if is_finished(ad):
+            return job_document(self.placer, ad, text, self.origin.schedd)
+        my_type = str(self.placer.value(ad, "mytype"))
+        ad, pool = read(self._snapshots.placer(my_type)), self.settings.pool
+        return self._snapshots.document(my_type, ad, pool.interval_seconds, pool.name or "")
+
+
+def head(start: bytes) -> Head | None:
+    return Head(digest(start[:_HEAD_BYTES])) if start else None
+
+
+def _recognises(start: bytes) -> bool:
+    first = next(iter(ad_texts(text_of(start))), "")
+    return bool(STARTS_WITH_AD.match(first)) and is_ad(parse_lines(first.split("\n")))
+
+
+def _boundary(data: bytes) -> int:
+    found = _UP_TO_LAST_BLANK_LINE.match(data)
+    return found.end() if found else 0
+
+
+FORMAT = Format(_recognises, head, _boundary, DumpConverter)

@@ -1,0 +1,82 @@
+"""What `condor_history`, `condor_q` and `condor_status` print with `-json` or `-jsonl`."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import orjson
+
+from shipper.classads.values import MAX_NESTING, Expression, Value
+from shipper.formats import dump
+from shipper.formats.ads import text_of
+from shipper.formats.format import Format
+from shipper.records import Document, Rejected
+
+_START = re.compile(r"[\s\[]*\{")
+# Up to the next brace outside a string, or to where a string is cut off.
+_TO_BRACE = re.compile(rb'(?:[^{}"]++|"(?:[^"\\\n]++|\\.)*+")*+([{}]|"[^\n]*+)')
+
+
+def _objects(data: bytes) -> Iterator[tuple[int, int]]:
+    """Where each outermost object lies. One that is torn ends where the next starts a line."""
+    start = depth = at = 0
+    while mark := _TO_BRACE.match(data, at):
+        at = mark.end()
+        if mark[1] == b"{":
+            if depth and data[at - 2 : at] == b"\n{":
+                yield start, at - 1
+                depth = 0
+            start, depth = start if depth else at - 1, depth + 1
+        elif mark[1] == b"}" and depth:
+            depth -= 1
+            if not depth:
+                yield start, at
+
+
+def _value(given: Any, depth: int = 0) -> Value:
+    if isinstance(given, str):
+        return Expression(given[6:-2]) if given.startswith("/Expr(") and given.endswith(")/") else given
+    if isinstance(given, int | float):
+        return given
+    if given is None or depth > MAX_NESTING:
+        return Expression("undefined")
+    if isinstance(given, list):
+        return [_value(item, depth + 1) for item in given]
+    return {name: _value(item, depth + 1) for name, item in given.items()}
+
+
+class _Converter(dump.DumpConverter):
+    def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
+        spans = list(_objects(block))
+        end = spans[-1][1] if spans else 0
+        if text_of(block[end:]).strip(" \t\n[],"):
+            spans.append((end, len(block)))
+        return [self._object(text_of(block[start:end]), offset + start) for start, end in spans]
+
+    def _object(self, text: str, offset: int) -> Document | Rejected:
+        # Neither rejection keeps the text: without the ad's structure, its secrets cannot be found.
+        try:
+            parsed = orjson.loads(text)
+        except orjson.JSONDecodeError as error:
+            return Rejected(f"the record at byte {offset} is not JSON: {error.msg}", "")
+        if not isinstance(parsed, dict) or not dump.is_ad(parsed):
+            return Rejected(f"the record at byte {offset} is not a ClassAd", "")
+        attributes = {name: _value(given) for name, given in parsed.items()}
+        return self.document(self.placer.sort(attributes), text, lambda placer: placer.sort(attributes))
+
+
+def _recognises(start: bytes) -> bool:
+    span = next(_objects(start), None) if _START.match(text_of(start[:1000])) else None
+    try:
+        first = orjson.loads(text_of(start[slice(*span)])) if span else {}
+    except orjson.JSONDecodeError:
+        return False
+    # What has a timestamp is a document already.
+    return dump.is_ad(first) and "@timestamp" not in first
+
+
+def _boundary(data: bytes) -> int:
+    return max((end for _, end in _objects(data)), default=0)
+
+
+FORMAT = Format(_recognises, dump.head, _boundary, _Converter)
