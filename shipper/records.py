@@ -25,7 +25,7 @@ _PRINTABLE_SECONDS = range(253402300800)  # 1970 to 9999
 
 
 class Document(NamedTuple):
-    index: str  # "<kind>-<date>"; the cluster output adds the prefix
+    index: str  # type: ignore[assignment]  # "<kind>-<date>"; the cluster output adds the prefix
     id: str
     body: bytes  # one JSON object on one line
 

@@ -70,7 +70,8 @@ def _problems(status: dict[str, Any], state_dir: Path, now: float) -> Iterator[s
     if status["lag_seconds"] > _TOO_LONG_SECONDS:
         yield f"Records have been waiting for {status['lag_seconds'] / 60:.0f} minutes."
     if count := status["dead_letters"]:
-        yield f"{count:,} dead letters are in {dead_letters.directory(state_dir)}. Replay them with `ship`, then delete them."
+        where = dead_letters.directory(state_dir)
+        yield f"{count:,} dead letters are in {where}. Replay them with `ship`, then delete them."
     if count := sum(now - gap["found_seconds"] < _GAP_ALARM_SECONDS for gap in status["gaps"]):
         yield f"{count} gaps were found in the last day."
     if (check := status["verification"]) and check["missing"]:

@@ -48,7 +48,7 @@ def with_settings(command: Command) -> Command:
         return command(settings=load_settings(click.get_current_context()), **options)
 
     for option in reversed(_COMMON):
-        configured = option(configured)  # type: ignore[assignment]
+        configured = option(configured)
     return configured
 
 

@@ -36,7 +36,7 @@ def command(settings: Settings, repair: bool, as_json: bool) -> None:
     if not locations:
         raise ConfigError("No history file was found in HTCondor's configuration. Name one with --history.")
     for location in locations:
-        if not (found := rotation.family(location.path)):
+        if not rotation.family(location.path):
             raise ConfigError(f"{location.path}: there is no such file.")
 
     missing_ids = []

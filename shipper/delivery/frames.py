@@ -41,7 +41,7 @@ def encode(documents: Sequence[Document], read_seconds: float) -> bytes:
 
 
 def read(segment: Path, offset: int) -> Iterator[Frame]:
-    """The whole frames from `offset` on. Damage shows as a frame that starts later than the last one ended."""
+    """The whole frames from `offset` on. Damage shows as a hole between two of them."""
     with segment.open("rb") as file:
         size = file.seek(0, 2)
         while offset + _HEADER_BYTES <= size:

@@ -127,7 +127,7 @@ class Lane:
         return self.end - self._starts[0] if self._starts else 0
 
     def trim(self, *, everything: bool, up_to: int | None = None) -> None:
-        """Delete the segments that all outputs have taken. The one being written stays, unless `everything`."""
+        """Delete the segments that all outputs have taken. The newest stays, unless `everything`."""
         with self._changed:
             taken = min(self.cursors.values(), default=self.end) if up_to is None else up_to
             while self._starts and self._end_of_first() <= taken and (everything or len(self._starts) > 1):

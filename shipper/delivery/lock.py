@@ -23,14 +23,14 @@ def hold(state_dir: Path) -> Iterator[None]:
         raise ConfigError(
             f"The state directory cannot be used ({error}). Choose one with --state-dir."
         ) from None
-    with open(descriptor, "r+b", buffering=0) as file:
+    with os.fdopen(descriptor, "r+b", buffering=0) as file:
         for _ in range(_TRIES):  # `holder` takes the lock for an instant
             if _try_lock(descriptor, fcntl.LOCK_EX):
                 break
             time.sleep(0.02)
         else:
             raise ShipperError(
-                f"Another agent, pid {holder(state_dir)}, is using {state_dir}. Stop it, or use another --state-dir."
+                f"Another agent, pid {holder(state_dir)}, is using {state_dir}. Stop it first."
             )
         file.write(b"%-10d\n" % os.getpid())  # in place, so that it works on a full disk
         yield

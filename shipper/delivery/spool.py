@@ -1,4 +1,4 @@
-"""Holds documents on disk until every output has them. Each index has its own lane, so none stalls another."""
+"""Holds documents on disk until every output has them. Each index has a lane, so none stalls another."""
 
 import shutil
 import threading

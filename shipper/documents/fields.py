@@ -109,7 +109,7 @@ class Placer:
         return entry
 
     def evaluate(self, ad: Ad) -> Ad:
-        """Move each expression that has a value to that value's place, and add the site's derived attributes."""
+        """Move each expression with a value to that value's place, and add the site's derived attributes."""
         found: list[tuple[str, Value]] = []
         if ad[EXPR]:
             lookup = self._value_unless_hidden if self._rules.hide_any else self.value

@@ -19,7 +19,7 @@ _UNIVERSES = dict(
 
 
 def is_finished(ad: Ad) -> bool:
-    """condor_q adds ServerTime: a job that has ended but is still in the queue will reach the history later."""
+    """condor_q adds ServerTime: a job that has ended in the queue will reach the history later."""
     queued = "ServerTime" in ad[TOP] or "servertime" in ad[NUM]
     return not queued and ad[TOP].get("JobStatus") in (_REMOVED, _COMPLETED)
 

@@ -17,7 +17,7 @@ class _Converter(banners.BannerConverter):
 
 
 def _recognises(start: bytes) -> bool:
-    """The banner is the schedd's, but the startd adds an attribute to every record. A job could add it too."""
+    """The banner is the schedd's, but the startd adds an attribute to every record."""
     records = start.lower().split(b"\n***")[:-1]
     return bool(records) and all(b"\nstarterexitstatus = " in b"\n" + record for record in records[:20])
 

@@ -30,15 +30,11 @@ class Sources(Table):
     audit_log: Annotated[Paths, Meta(description="Default: `SCHEDD_AUDIT_LOG`.")] = None
     history_dir: Annotated[
         Paths,
-        Meta(
-            description="Directories with a file for each job. Default: `PER_JOB_HISTORY_DIR`, if `HISTORY` is unset."
-        ),
+        Meta(description="One file for each job. Default: `PER_JOB_HISTORY_DIR`, if `HISTORY` is unset."),
     ] = None
     since: Annotated[
         str | None,
-        Meta(
-            description="Leave out what is older, such as `2026-01-01` or `30d`. Counted from the first start."
-        ),
+        Meta(description="Leave out what is older, such as `2026-01-01`, or `30d` before the first start."),
     ] = None
     verify_every_seconds: Annotated[
         float,

@@ -181,7 +181,7 @@ class Follower(Source):
         return tail
 
     def _adopt(self, found: Tail, unmatched: dict[int, Tail]) -> Tail:
-        """Go on where a closed tail of the same content stopped, even if the file was moved to another disk."""
+        """Go on where a closed tail of the same content stopped, even if the file has changed disks."""
         new = found.position
         same_inode = unmatched.get(new.inode)
         for tail in [same_inode, *unmatched.values()] if same_inode else unmatched.values():
