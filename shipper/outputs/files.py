@@ -30,11 +30,12 @@ class Options(Table, frozen=True):
     kinds: Annotated[tuple[str, ...], Meta(description="The kinds to write.", min_length=1)] = tuple(PERIODS)
     file_megabytes: Annotated[float, Meta(description="The size at which a new file starts.", gt=0)] = 100
     keep_files: Annotated[
-        int | None, Meta(description="Delete all but this many files of each kind. Default: keep all.", ge=1)
+        Annotated[int, Meta(ge=1)] | None,
+        Meta(description="Delete all but this many files of each kind. Default: keep all."),
     ] = None
     keep_free_megabytes: Annotated[
-        float | None,
-        Meta(description="Wait while the disk has less free. Default: a tenth of it, at most 5,000.", ge=0),
+        Annotated[float, Meta(ge=0)] | None,
+        Meta(description="Wait while the disk has less free. Default: a tenth of it, at most 5,000."),
     ] = None
 
 

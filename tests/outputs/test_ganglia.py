@@ -52,9 +52,19 @@ def test_a_value_arrives_under_its_own_host_with_its_metadata(gmond):
     del shown["TN"]
     shown.pop("SOURCE", None)
     assert shown == {
-        "HOST": "s1.ap.example", "IP": "192.0.2.7", "NAME": "Running", "VAL": "7", "TYPE": "uint32",
-        "UNITS": "%", "TMAX": "120", "DMAX": "180", "SLOPE": "both",
-        "TITLE": "Jobs running", "DESC": "Now", "GROUP": "Schedd", "CLUSTER": "c",
+        "HOST": "s1.ap.example",
+        "IP": "192.0.2.7",
+        "NAME": "Running",
+        "VAL": "7",
+        "TYPE": "uint32",
+        "UNITS": "%",
+        "TMAX": "120",
+        "DMAX": "180",
+        "SLOPE": "both",
+        "TITLE": "Jobs running",
+        "DESC": "Now",
+        "GROUP": "Schedd",
+        "CLUSTER": "c",
     }
 
 
