@@ -20,7 +20,7 @@ from shipper.settings.table import Table
 _WITHHELD_VARIABLES = ("CONDOR_SHIPPER_", "AWS_", "CREDENTIALS_DIRECTORY", "NOTIFY_SOCKET", "WATCHDOG_")
 
 
-class Options(Table, frozen=True):
+class Options(Table):
     command: Annotated[
         tuple[str, ...], Meta(description="The program and its arguments. No shell reads them.", min_length=1)
     ]

@@ -23,7 +23,7 @@ _STAMP = "%Y%m%dT%H%M%SZ"
 _FIRST_TO_GIVE_WAY = ("metrics", "logs", "pool")
 
 
-class Options(Table, frozen=True):
+class Options(Table):
     directory: Annotated[
         Path | None, Meta(description="Where the files go. Default: `documents` in the state directory.")
     ] = None

@@ -34,7 +34,7 @@ _xml_safe = percent_encoder(r'[^ -~]|["&<>]')
 _BURST_METRICS, _PAUSE_SECONDS = 20, 0.01
 
 
-class Options(Table, frozen=True):
+class Options(Table):
     host: Annotated[
         str, Meta(description="The address of a gmond's `udp_recv_channel`, on any host.", min_length=1)
     ] = "127.0.0.1"

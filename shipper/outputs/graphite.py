@@ -23,7 +23,7 @@ _tag_name = percent_encoder(r"[^A-Za-z0-9_.@%-]")
 _tag_value = percent_encoder(r"[^!-~]|[;/{}]|^~")
 
 
-class Options(Table, frozen=True):
+class Options(Table):
     host: Annotated[str, Meta(description="Where carbon runs.", min_length=1)] = "127.0.0.1"
     port: Annotated[int, Meta(description="Its plain-text TCP port.", ge=1, le=65535)] = 2003
     prefix: Annotated[

@@ -27,7 +27,7 @@ _measurement = percent_encoder(r"\\|^[#_]")
 _tag = percent_encoder(r"\\")
 
 
-class Options(Table, frozen=True):
+class Options(Table):
     url: Annotated[str, Meta(description="The server.")] = "http://127.0.0.1:8086"
     database: Annotated[str, Meta(description="InfluxDB 1: the database, which must exist.")] = "htcondor"
     username: Annotated[str | None, Meta(description="InfluxDB 1: the user.")] = None

@@ -22,7 +22,7 @@ _NAME_CHARACTERS = "A-Za-z0-9_"
 _SWEEP_SECONDS = 60
 
 
-class Options(Table, frozen=True):
+class Options(Table):
     host: Annotated[
         str, Meta(description="The address to listen on. The endpoint has no authentication.", min_length=1)
     ] = "127.0.0.1"

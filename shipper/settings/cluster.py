@@ -8,7 +8,7 @@ from msgspec import Meta
 from shipper.settings.table import Table
 
 
-class Cluster(Table, frozen=True):
+class Cluster(Table):
     username: Annotated[
         Annotated[str, Meta(pattern=r"^[^:]+\Z")] | None,
         Meta(description="The user for basic authentication."),
