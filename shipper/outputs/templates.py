@@ -73,7 +73,7 @@ def ensure(connection: Connection, settings: Settings, kinds: Iterable[str] | No
             for template in missing:
                 _install(connection, prefix, template)
     except ClusterError as error:
-        if error.status != 403:
+        if error.status != 403 or error.type == "cluster_block_exception":
             raise
         raise ClusterError(
             f"Cannot read or install the index templates for {prefix!r}. Run `condor-shipper setup` as an "

@@ -25,7 +25,7 @@ def upgrade_indices(connection: Connection, settings: Settings) -> Iterator[Upgr
     @cache
     def wanted(kind: str) -> Json:
         # The server composes the newest template, the pins and the site's component for us.
-        path = f"/_index_template/_simulate_index/{settings.prefix}-{kind}-undated"
+        path = f"/_index_template/_simulate_index/{settings.prefix}-{kind}-2000"
         mappings: Json = connection.request("POST", path)["template"]["mappings"]
         return mappings
 

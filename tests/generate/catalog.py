@@ -14,8 +14,7 @@ def files():
     """The text that each generated file should have."""
     tables = {}
     for kind in PERIODS:
-        if (Path(catalog.__file__).parent / f"{catalog.table(kind)}.tsv").exists():
-            tables.setdefault(catalog.table(kind), []).append(kind)
+        tables.setdefault(catalog.table(kind), []).append(kind)
     templates = dict(_template_file(table, kinds) for table, kinds in tables.items())
     return templates | {ROOT / "docs/fields.md": field_reference.page(tables)}
 

@@ -1,7 +1,7 @@
 """The catalog as a page of the manual."""
 
 from shipper.documents import catalog
-from tests.generate.mappings import is_indexed
+from tests.generate.mappings import is_grouped, is_indexed
 
 _INTRODUCTION = """\
 # Fields
@@ -24,8 +24,8 @@ Every listed field can be queried, and every number summed. The notes mean:
 
 | Note | Meaning |
 |---|---|
-| indexed | Fast to filter by, and dashboards offer it as a filter. Other fields are found by scanning a column |
-| personal | Names a person, or holds text or paths that often do. So may `custom.*`, `expr.*` and `overflow.*` |
+| indexed | Fast to filter by, and dashboards offer it as a filter. Other fields are scanned |
+| personal | Names a person, or often does, as paths do. So may `custom.*`, `expr.*` and `overflow.*` |
 | derived | Computed by condor-shipper. An attribute of the same name goes to `custom.*` |
 
 | Type | Meaning |
@@ -44,11 +44,11 @@ def page(tables):
 
 def _section(table, kinds):
     head = f"\n## {', '.join(kinds)}\n\n| Field | Type | Notes | Meaning |\n|---|---|---|---|\n"
-    return head + "".join(map(_row, catalog.fields(table)))
+    return head + "".join(_row(table, field) for field in catalog.fields(table))
 
 
-def _row(field):
-    kind = "text, keyword" if field.type == "text" and "indexed" in field.flags else field.type
+def _row(table, field):
+    kind = "text, keyword" if is_grouped(table, field) else field.type
     notes = field.flags | {"indexed"} if is_indexed(field) else field.flags
     meaning = field.description.replace("|", r"\|").replace("<", "&lt;")
     return f"| `{field.name}` | {kind} | {', '.join(sorted(notes))} | {meaning} |\n"

@@ -5,7 +5,7 @@ from shipper.outputs.indices import OWNER
 
 # A term may have 32,766 bytes, and a character up to four.
 _KEYWORD = {"type": "keyword", "ignore_above": 8191}
-# Doc values answer queries, sorts and sums. An inverted index only makes a query faster, at twice the size.
+# Doc values answer queries, sorts and sums. An inverted index only makes a query faster.
 _DOC_VALUES_ONLY = {"index": False}
 _UNMAPPED = {"type": "object", "enabled": False}
 _TYPES = {
@@ -22,12 +22,14 @@ _FIELD_LIMIT = 3000
 
 def template(table):
     fields = catalog.fields(table)
-    return {"settings": _settings(fields), "mappings": _mappings(table, fields)}
+    return {"settings": _settings(table, fields), "mappings": _mappings(table, fields)}
 
 
-def _settings(fields):
+def _settings(table, fields):
     words = [field.name for field in fields if field.type in ("keyword", "text") and is_indexed(field)]
-    return {
+    # A cluster's jobs share most values, and compress far better side by side.
+    order = {"index.sort.field": "ClusterId"} if table == "jobs" else {}
+    return order | {
         "index.codec": "best_compression",
         "index.mapping.ignore_malformed": True,
         "index.mapping.total_fields.limit": _FIELD_LIMIT,
@@ -38,6 +40,11 @@ def _settings(fields):
 
 def is_indexed(field):
     return "indexed" in field.flags or field.type == "text"
+
+
+def is_grouped(table, field):
+    """Whether text also has a keyword. A log's lines all differ, so one there would only double them."""
+    return field.type == "text" and "indexed" in field.flags and table != "logs"
 
 
 def _mappings(table, fields):
@@ -53,7 +60,7 @@ def _mappings(table, fields):
     }
     rules = {f"custom.{group}": mapping | _DOC_VALUES_ONLY for group, mapping in _CUSTOM.items()}
     for field in fields:
-        _add(properties, field)
+        _add(properties, field.name, _mapping(table, field))
     if table == "metrics":
         properties["labels"] = properties.get("labels", {"type": "object"}) | {"dynamic": True}
         properties["ganglia"] = _UNMAPPED
@@ -69,18 +76,18 @@ def _mappings(table, fields):
     }
 
 
-def _add(properties, field):
-    *parents, name = field.name.split(".")
+def _add(properties, path, mapping):
+    *parents, name = path.split(".")
     for parent in parents:
         properties = properties.setdefault(parent, {}).setdefault("properties", {})
     if name != "*":
-        properties[name] = properties.get(name, {}) | _mapping(field)
+        properties[name] = properties.get(name, {}) | mapping
 
 
-def _mapping(field):
+def _mapping(table, field):
     if field.type == "object":
         return {"type": "object", "dynamic": False}
     if field.type == "text":
-        grouped = {"fields": {"keyword": _KEYWORD | _DOC_VALUES_ONLY}} if "indexed" in field.flags else {}
+        grouped = {"fields": {"keyword": _KEYWORD | _DOC_VALUES_ONLY}} if is_grouped(table, field) else {}
         return {"type": "text", "norms": False} | grouped
     return _TYPES[field.type] | ({} if is_indexed(field) else _DOC_VALUES_ONLY)
