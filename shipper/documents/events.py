@@ -1,0 +1,196 @@
+"""A job event as a document, with the owner and the machine that earlier events make known."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from shipper.classads.secrets import is_secret, mask
+from shipper.classads.values import Value
+from shipper.documents.fields import Ad, Placer
+from shipper.documents.places import MAX_TEXT_LENGTH, PLACES, SECRET, TOP, Entry
+from shipper.documents.site_rules import SiteRules
+from shipper.records import Document, Rejected, document
+from shipper.settings.attributes import Attributes
+
+COMPANION = 28
+
+_EXECUTES = frozenset({1, 14})
+_REMOTE_ERROR, _FILE_TRANSFER, _INPUT_STARTED = 21, 40, 2
+_ENDS_RUN = frozenset({4, 5, 7, 9, 12, 15, 24})
+_LAST_EVENTS = frozenset({5, 9, 15})
+_WHILE_RUNNING = _EXECUTES | {2, 3, 4, 5, 6, 7, 10, 11, _FILE_TRANSFER}
+_STARTD_EVENTS = range(100, 200)
+_AFTERMATH_SECONDS = 1  # an eviction and the hold that it leads to are written together
+_MOST_RUNS = 100_000
+_MOST_CLUSTERS = 10_000
+
+_HOST = re.compile(r"<.*?[?&]alias=([^&>]+)|<\[?([^?>\]]+)\]?:\d+[?>]")
+_ATTRIBUTE_NAME = re.compile(r'(?:^\s*+(?:<a n=)?"?|job attribute )(\w++)(?: = |": |"><| from | to )')
+
+
+@dataclass(slots=True)
+class Event:
+    id: str
+    number: int
+    job: tuple[int, ...]  # cluster, proc and subproc
+    written: tuple[str, str]  # its time in the file: the minute, and the rest
+    seconds: float
+    fields: dict[str, Any]  # the top level
+    others: tuple[Entry, ...] = ()
+    complete: bool = False  # no companion is to come
+    given: bool = False  # in its present state
+
+
+class EventPlacer:
+    # What every event has under these or other names, and a companion repeats.
+    FRAME = frozenset(
+        {"EventTypeNumber", "EventTime", "MyType", "TargetType", "CurrentTime"}
+        | {"Cluster", "Proc", "Subproc", "TriggerEventTypeNumber", "TriggerEventTypeName"}
+    )
+
+    def __init__(self, rules: Attributes) -> None:
+        self._placer = Placer("events", rules)
+        self._rules = SiteRules(rules)
+
+    def entries(self, attributes: Mapping[str, Value]) -> tuple[dict[str, Any], tuple[Entry, ...]]:
+        """The fields of the top level, and the others."""
+        fields, others, places = {}, [], self._placer.places
+        for name, value in self._screened(attributes).items():
+            place, key, value = entry = places.entry(places.name(name), value)
+            if place == TOP:
+                fields[key] = value
+            elif place != SECRET:
+                others.append(entry)
+        return fields, tuple(others)
+
+    def _screened(self, attributes: Mapping[str, Value]) -> Mapping[str, Value]:
+        """Apply the rules for names to attributes that an event holds inside its own."""
+        if "Attribute" in attributes and self._withholds(str(attributes["Attribute"])):
+            return {name: value for name, value in attributes.items() if name != "Value"}
+        if not self._rules.hide_any:
+            return attributes
+        screened = dict(attributes)
+        for name, value in attributes.items():
+            if isinstance(value, dict):
+                inner = screened[name] = dict(value)
+                self._rules.hide(inner)
+                if name == "StructuredNotes" and inner != value:
+                    screened.pop("LogNotes", None)
+        return screened
+
+    def _withholds(self, name: str) -> bool:
+        return is_secret(name) or self._rules.hides(name)
+
+    def add(self, event: Event, attributes: Mapping[str, Value]) -> None:
+        fields, others = self.entries(attributes)
+        event.fields |= fields
+        event.others += others
+
+    def enrich(self, event: Event, fields: dict[str, Any], others: tuple[Entry, ...]) -> None:
+        """The event's own values win: its companion's are narrowed to 32 bits."""
+        for name, value in fields.items():
+            event.fields.setdefault(name, value)
+        if others:
+            event.others = others + event.others
+
+    def document(self, event: Event) -> Document:
+        fields = event.fields
+        if event.others or self._rules.hide_any:
+            ad: Ad = [{} for _ in PLACES]
+            ad[TOP] |= fields
+            for place, key, value in event.others:
+                ad[place][key] = value
+            fields = self._placer.finish(ad)
+        return document("events", event.id, event.seconds, fields)
+
+    def rejected(self, reason: str, text: str) -> Rejected:
+        """A value can span lines, so one that is withheld takes all up to the next name with it."""
+        kept, withheld = [], not text[:1].isdigit() and not text.startswith(("{", "<"))
+        for line in text[:MAX_TEXT_LENGTH].split("\n"):
+            if name := _ATTRIBUTE_NAME.search(line):
+                withheld = self._withholds(name[1])
+            if not withheld or (line.startswith("\t") and not name):
+                kept.append(mask(line))
+        return Rejected(reason, "\n".join(kept))
+
+
+class Jobs:
+    """What one file has said so far of each job. The oldest jobs are forgotten first."""
+
+    def __init__(self, schedd: str) -> None:
+        self._schedd = schedd
+        self._owners: OrderedDict[int, str] = OrderedDict()
+        # The machine's fields, and when the run ended.
+        self._runs: OrderedDict[tuple[Any, ...], tuple[dict[str, str], float | None]] = OrderedDict()
+
+    def label(self, event: Event) -> None:
+        fields, (cluster, proc, subproc) = event.fields, event.job
+        fields["ScheddName"] = self._schedd
+        if event.number in _STARTD_EVENTS:
+            fields |= {name: id for name, id in (("SlotId", cluster), ("DSlotId", proc)) if id > 0}
+            return
+        if cluster != -1:
+            fields["ClusterId"] = cluster
+        if proc != -1:
+            fields["ProcId"] = proc
+        if subproc != -1:
+            fields["Subproc"] = subproc
+        if "StructuredNotes" in fields:
+            notes = fields["StructuredNotes"]
+            fields |= {name: notes[name] for name in ("DAGNodeName", "Owner") if type(notes.get(name)) is str}
+        if "Owner" in fields or "GlobalJobId" in fields:
+            self.learn(event)
+        elif cluster in self._owners and event.number:  # a submit event may begin a new queue
+            fields["Owner"] = self._owners[cluster]
+        self._label_machine(event)
+
+    def learn(self, event: Event) -> None:
+        """Take note of the job's attributes, which a companion brings."""
+        fields = event.fields
+        if (owner := fields.get("Owner")) and self._owners.get(event.job[0]) != owner:
+            self._owners[event.job[0]] = owner
+            if len(self._owners) > _MOST_CLUSTERS:
+                self._owners.popitem(last=False)
+        if isinstance(global_id := fields.get("GlobalJobId"), str):
+            fields["ScheddName"] = self._schedd = global_id.partition("#")[0]
+        if "StartdName" not in fields and "RemoteHost" in fields and event.number in _WHILE_RUNNING:
+            fields |= _machine(str(fields["RemoteHost"]))
+
+    def _label_machine(self, event: Event) -> None:
+        fields, number = event.fields, event.number
+        run = (*event.job, fields["Node"]) if "Node" in fields else event.job
+        machine, ended = self._runs.get(run) or (None, None)
+        if ended is not None and abs(event.seconds - ended) > _AFTERMATH_SECONDS:
+            machine = None
+            del self._runs[run]
+        if number in _EXECUTES or number == _REMOTE_ERROR:
+            named = fields.get("SlotName") or fields.get("ExecuteHost", "")
+        elif number == _FILE_TRANSFER:
+            named = fields.get("Host") if fields.get("Type") == _INPUT_STARTED else None
+        else:
+            named = fields.pop("StartdName", None)
+        if named is not None:
+            machine = _machine(str(named))
+            self._runs[run] = machine, None
+            if len(self._runs) > _MOST_RUNS:
+                self._runs.popitem(last=False)
+        if machine is not None:
+            fields |= machine
+            if number in _LAST_EVENTS:
+                del self._runs[run]
+            elif number in _ENDS_RUN:
+                self._runs[run] = machine, event.seconds
+
+
+@lru_cache(maxsize=4096)
+def _machine(text: str) -> dict[str, str]:
+    """From a slot's name or a daemon's address. Grid and parallel jobs put other text in those places."""
+    if address := _HOST.match(text):
+        return {"StartdName": address[1] or address[2]}
+    if " " in text or not ("@" in text or "." in text):
+        return {}
+    slot, at, _ = text.partition("@")
+    return {"StartdName": text.rpartition("@")[2]} | ({"StartdSlot": slot} if at else {})

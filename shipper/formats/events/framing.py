@@ -1,0 +1,116 @@
+"""Where each record of an event log starts and ends, and what the first one says about the file."""
+
+import re
+from collections.abc import Iterator
+
+from shipper.formats.events import structured
+from shipper.formats.format import Head
+from shipper.records import digest
+
+# The event's number, its job, the minute, and the rest of the time.
+FIRST_LINE = re.compile(
+    r"(\d{3}) \((-?\d{1,10}\.-?\d{1,10}\.-?\d{1,10})\) "
+    r"((?:\d\d/\d\d|\d{4}-\d\d-\d\d)[ T]\d\d:\d\d):(\d\d(?:\.\d{1,6})?Z?)(?: |$)",
+    re.ASCII | re.MULTILINE,
+)
+# The same line, sought by a literal, which is ten times quicker.
+_LATER_FIRST_LINE = re.compile(r"\((?<=\d{3} \()-?\d+\.-?\d+\.-?\d+\) \d").search
+# A reason may quote an event. Then its line ends, or the next one starts, as no first line does.
+_QUOTED = re.compile(r'[^\n]*+(?:(?<=[")])|\n\s+(?:Code -?\d+ Subcode|\d+  -  Run Bytes|Partitionable Res))')
+_MOST_QUOTES = 100
+
+_LAST_LINES = ("...", "}", "</c>")
+_LAST_LINE = re.compile(r"\n(\.\.\.|\}|</c>)(?=\n|\Z)")
+_LAST_LINE_BYTES = [f"\n{line}{end}".encode() for line in _LAST_LINES for end in ("\n", "\r\n")]
+_FILLER = re.compile(r"(?:[\s\0]++|<\?xml[^<>]*+>|<!DOCTYPE [^<>]*+>|</?classads>)*+")
+_STRUCTURED = re.compile(r'^(?:\{|<c>)\s(?s:.{0,8000}?)^\s*(?:<a n=)?"EventTypeNumber"', re.MULTILINE)
+_HEADER = re.compile(r"Global JobLog: ctime=(\d{1,11}) id=(\S*) sequence=(\d{1,18})")
+_HEAD_BYTES = 65536
+
+# A record's position in the text, its text, and its content: the first line of a classic event, the
+# attributes of any other, or None if it is torn.
+Record = tuple[int, str, re.Match[str] | structured.Attributes | None]
+
+
+def text_of(block: bytes) -> str:
+    text = block.decode("utf-8", "replace").replace("\ufeff", "")
+    return text.replace("\r\n", "\n") if "\r" in text else text
+
+
+def recognises(start: bytes) -> bool:
+    """The first event may be torn, as after `tail`."""
+    text = text_of(start[:_HEAD_BYTES])
+    first = _FILLER.match(text).end()  # type: ignore[union-attr]
+    if FIRST_LINE.match(text, first) or _STRUCTURED.match(text[first:]):
+        return True
+    return any(content is not None for _, _, content in records(text))
+
+
+def head(start: bytes) -> Head | None:
+    """Rotation rewrites the header, and keeps its id and sequence only in the classic syntax and XML."""
+    whole = start[: boundary(start[:_HEAD_BYTES]) or boundary(start)]
+    for block in (whole, start[: boundary(start)]):
+        for _, text, content in records(text_of(block)):
+            if content is None:
+                continue
+            if not (found := header(text, content)):
+                return Head(digest(text))
+            if found[2] and not text.startswith("{"):
+                return Head(digest(found[2]), int(found[3]))
+    return None
+
+
+def header(text: str, content: re.Match[str] | structured.Attributes) -> re.Match[str] | None:
+    """A job can log any text as a generic event, but only under its own id."""
+    if isinstance(content, dict):
+        generic = content.get("EventTypeNumber") == 8 and content.get("Cluster", 0) in (0, -1)
+        return _HEADER.match(str(content.get("Info"))) if generic else None
+    generic = content[1] == "008" and int(content[2].partition(".")[0]) <= 0
+    return _HEADER.match(text, content.end()) if generic else None
+
+
+def boundary(data: bytes) -> int:
+    end = 0
+    for line in _LAST_LINE_BYTES:
+        if (at := data.rfind(line, max(end - 1, 0))) >= 0:
+            end = at + len(line)
+    return end
+
+
+def records(text: str) -> Iterator[Record]:
+    parts = _LAST_LINE.split("\n" + text)
+    parts.append("")
+    position, first_line = 0, FIRST_LINE.match
+    for part, last_line in zip(parts[::2], parts[1::2], strict=True):
+        body = part[1:]
+        found = first_line(body) if last_line == "..." else None
+        if found and "\0" not in body and not _LATER_FIRST_LINE(body, found.end()):
+            yield position, body, found
+        else:
+            yield from _unusual(position, body, last_line)
+        position += len(part) + len(last_line) + 1
+
+
+def _unusual(position: int, text: str, last_line: str) -> Iterator[Record]:
+    """Only the end of `text` can be a whole record. What precedes that was torn, or is filler."""
+    start = text.rfind("\0") + 1  # a crash leaves these in place of what was not yet on disk
+    content: re.Match[str] | structured.Attributes | None = None
+    if last_line == "...":
+        start = _last_event(text, start)
+        content = FIRST_LINE.match(text[start:])
+    elif last_line:
+        start, content = structured.last_event(f"{text}\n{last_line}", start)
+    if content is None:
+        start = len(text)
+    if not _FILLER.fullmatch(text, 0, start):
+        yield position, text[:start].replace("\0", "").strip("\n"), None
+    if content is not None:
+        yield position + start, text[start:], content
+
+
+def _last_event(text: str, start: int) -> int:
+    found = [line.start() for line in FIRST_LINE.finditer(text, start)]
+    for at in reversed(found[1:][-_MOST_QUOTES:]):
+        if text[at - 1] == "\n" or not _QUOTED.match(text, at):
+            return at
+    return found[0] if found else start

@@ -1,0 +1,71 @@
+"""Events that are written as ads, in JSON or XML."""
+
+import re
+from typing import Any
+from xml.etree import ElementTree
+
+import orjson
+
+from shipper.classads.values import MAX_NESTING, Expression, Value, parse_value
+
+Attributes = dict[str, Any]
+
+_STARTS = {"}": re.compile(r"\{\n"), ">": re.compile(r"<c>")}
+_MOST_NESTED_ADS = 100
+_NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_UNDEFINED = Expression("undefined")
+
+
+def last_event(text: str, start: int) -> tuple[int, Attributes | None]:
+    """Find the event with which `text` ends. A torn one may precede it."""
+    parse = _json if text.endswith("}") else _xml
+    starts = [found.start() for found in _STARTS[text[-1]].finditer(text, start)]
+    for at in starts[:1] + starts[:0:-1][:_MOST_NESTED_ADS]:
+        try:
+            event = parse(text[at:])
+        except (ValueError, ElementTree.ParseError):
+            continue
+        if isinstance(event, dict) and type(event.get("EventTypeNumber")) is int:
+            return at, event
+    return start, None
+
+
+def _json(text: str) -> Value:
+    event: Value = orjson.loads(text)
+    plain = "/Expr(" not in text and "null" not in text and text.count("{") + text.count("[") < MAX_NESTING
+    return event if plain else _json_value(event, 0)
+
+
+def _json_value(value: Any, depth: int) -> Value:
+    if value is None or depth > MAX_NESTING:
+        return _UNDEFINED
+    if isinstance(value, dict):
+        return {name: _json_value(item, depth + 1) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_json_value(item, depth + 1) for item in value]
+    if isinstance(value, str) and value.startswith("/Expr(") and value.endswith(")/"):
+        return Expression(value[6:-2])
+    scalar: Value = value
+    return scalar
+
+
+def _xml(text: str) -> Value:
+    # The parser sees nothing before <c>, so no DOCTYPE can declare an entity or name a file.
+    return _xml_value(ElementTree.fromstring(_NOT_XML.sub("\ufffd", text)), 0)
+
+
+def _xml_value(element: ElementTree.Element, depth: int) -> Value:
+    tag, text = element.tag, element.text or ""
+    if tag == "s":
+        return text
+    if tag in ("i", "r"):
+        return parse_value(text.strip())
+    if tag == "b":
+        return element.get("v") == "t"
+    if tag == "un" or depth > MAX_NESTING:
+        return _UNDEFINED
+    if tag == "c":
+        return {member.get("n", ""): _xml_value(member[0], depth + 1) for member in element if len(member)}
+    if tag == "l":
+        return [_xml_value(item, depth + 1) for item in element]
+    return Expression(text or "error")
