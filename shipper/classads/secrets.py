@@ -23,32 +23,29 @@ _WORD = r"""(?:\\?"[^"]*+"|'[^']*+'|[^\s"'&]++)"""
 # Each pattern is tried only on text that holds one of its hints. Group 1 is what stays.
 # None may tell one digit from another: logs are tried once for all lines that differ only in digits.
 _PATTERNS = [
-    (r"://", r"(://)[^\s/\"'?#]+(?=@)"),
-    (r">#", r"(>#\d++#\d++#)(?!\.\.\.)(?:\[[^\]\[]*+\])?[^\s,\"']*+"),
-    (r"eyj", r"(?<![\w-])()eyJ[\w-]{5,}+\.[\w-]{5,}+(?:\.[\w-]*+)?"),
-    (r"bearer |authorization", r"(\bbearer +(?!token\b)|authorization[\"']?\s?[:=]\s?[\"']?(?:basic|token|apikey) +)[\w.~+/=-]{6,}+"),
-    (
-        r"token|secret|pass|credential|sig|authz|key",
-        rf"({_CREDENTIAL}(?:=(?![=?!])|\\?[\"']?: ?(?=\\?[\"'])| = (?=\\?\")|: (?=[\w.~+/-]{{16}}))|[?&](?:sig|key)=){_WORD}",
-    ),
-    (r"token|secret|pass|credential|authz|key", rf"((?<![\w-])--?[\w-]{{0,40}}{_CREDENTIAL}'? ++)(?!-){_WORD}"),
-    (r"-u |--user", r"((?<![\w-])(?:-u|--user)[ =]['\"]?[^\s:]{1,100}+:)(?!\d+\b)[^\s\"']++"),
-    (
-        r"gh[opsu]_|github_pat_|glpat-|hf_|sk-|akia|xox",
+    ("://", r"(://)[^\s/\"'?#]+(?=@)"),
+    (">#", r"(>#\d++#\d++#)(?!\.\.\.)(?:\[[^\]\[]*+\])?[^\s,\"']*+"),
+    ("eyj", r"(?<![\w-])()eyJ[\w-]{5,}+\.[\w-]{5,}+(?:\.[\w-]*+)?"),
+    ("bearer |authorization", r"(\bbearer +(?!token\b)"
+        r"|authorization[\"']?\s?[:=]\s?[\"']?(?:basic|token|apikey) +)[\w.~+/=-]{6,}+"),
+    ("token|secret|pass|credential|sig|authz|key", rf"({_CREDENTIAL}(?:=(?![=?!])"
+        rf"|\\?[\"']?: ?(?=\\?[\"'])| = (?=\\?\")|: (?=[\w.~+/-]{{16}}))|[?&](?:sig|key)=){_WORD}"),
+    ("token|secret|pass|credential|authz|key",
+        rf"((?<![\w-])--?[\w-]{{0,40}}{_CREDENTIAL}'? ++)(?!-){_WORD}"),
+    ("-u |--user", r"((?<![\w-])(?:-u|--user)[ =]['\"]?[^\s:]{1,100}+:)(?!\d+\b)[^\s\"']++"),
+    ("gho_|ghp_|ghs_|ghu_|github_pat_|glpat-|hf_|sk-|akia|xox",
         r"(?<![\w-])()(?-i:(?:gh[opsu]_|hf_)[A-Za-z0-9]{30,}+|(?:github_pat_|glpat-|xox[abp]-)[\w-]{20,}+"
-        r"|sk-(?:[a-z]++-[\w-]{40,}+|[A-Za-z0-9]{32,}+)|AKIA[A-Z0-9]{16})",
-    ),
-    (
-        r"env|claimid|capability|key|_priv|userdata|azure|gce|glideincred",
-        rf"((?<!\w){_ATTRIBUTE}(?:\\? =\\? (?![\d.]+\b(?!=))|=(?=\\?\")))[^\n]*+",
-    ),
+        r"|sk-(?:[a-z]++-[\w-]{40,}+|[A-Za-z0-9]{32,}+)|AKIA[A-Z0-9]{16})"),
+    ("env|claimid|capability|key|_priv|userdata|azure|gce|credential",
+        rf"((?<!\w){_ATTRIBUTE}(?:\\? =\\? (?![\d.]+\b(?!=))|=(?=\\?\")))[^\n]*+"),
     # As HTCondor's daemons log them.
-    (r"transkey|keyprintf|cookie=", r"(\btranskey=|KEYPRINTF: \[\d+\] |SECMAN: Cookie=)\S++"),
-    (r"env: |environment: ", r"((?:\bNew env|_ENV|\b(?:and|job) environment): )[^\n]*+"),
-    (r"payload {|issued: {", r"((?:token with payload|Token Issued:) )\{[^\n]*+"),
+    ("key|cookie=", r"(\btranskey=|KEYPRINTF: \[\d+\] |SECMAN: Cookie=)\S++"),
+    ("env", r"((?:\bNew env|Invalid \w+_ENV|\b(?:and|job) environment): )[^\n]*+"),
+    ("token", r"((?:token with payload|Token Issued:) )\{[^\n]*+"),
 ]  # fmt: skip
-_MASKS = [(re.compile(hint), re.compile(pattern, re.IGNORECASE)) for hint, pattern in _PATTERNS]
-_ANY_HINT = re.compile("|".join(dict.fromkeys("|".join(hint for hint, _ in _PATTERNS).split("|"))))
+_MASKS = [(frozenset(hints.split("|")), re.compile(pattern, re.IGNORECASE)) for hints, pattern in _PATTERNS]
+_HINTS = tuple({hint for hints, _ in _MASKS for hint in hints})
+_ANY_HINT = re.compile("|".join(sorted(_HINTS)))
 
 
 def is_secret(name: str, value: object = "") -> bool:
@@ -59,8 +56,9 @@ def is_secret(name: str, value: object = "") -> bool:
 def mask(text: str) -> str:
     lower = text.lower()
     if _ANY_HINT.search(lower):
-        for hint, pattern in _MASKS:
-            if hint.search(lower):
+        found = [hint for hint in _HINTS if hint in lower]
+        for hints, pattern in _MASKS:
+            if not hints.isdisjoint(found):
                 text = pattern.sub(rf"\1{MASK}", text)
     return text
 

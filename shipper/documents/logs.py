@@ -20,8 +20,8 @@ _EXPRESSION = re.compile(r"( [Cc]onstraint | = ).*", re.S)
 _DETAILS = re.compile(r" ?[\n'].*", re.S)
 # Where daemons name a user in free text.
 _PERSON = re.compile(
-    r"""(\b(?:[Uu]ser|[Oo]wner|[Ss]ubmitter)(?:: ?| ?=[=?]* ?| )["']?|> for |\b(?:RRL|[Nn]egotiating) for (?!owner)"""
-    r"|/home/|Log\.)[\w.@-]++"
+    r"""(\b(?:[Uu]ser|[Oo]wner|[Ss]ubmitter)(?:: ?| ?=[=?]* ?| )["']?"""
+    r"|> for |\b(?:RRL|[Nn]egotiating) for (?!owner)|/home/|Log\.)[\w.@-]++"
 )
 
 

@@ -8,7 +8,7 @@ from shipper.classads.secrets import mask
 from shipper.documents.logs import MAX_MESSAGE_LENGTH, cut, label_jobs
 from shipper.formats import log_lines
 from shipper.formats.format import Format, Origin
-from shipper.formats.gridmanager import Gridmanagers
+from shipper.formats.gridmanager import Gridmanagers, without_ads
 from shipper.formats.log_floods import Repeat, likeness
 from shipper.formats.log_lines import Header
 from shipper.formats.log_messages import Meaning, fatal_fields, fields_of, jobs_in, level_of, meaning_of
@@ -32,12 +32,15 @@ _SERVE_THE_POOL = frozenset(("collector", "negotiator", "startd", "starter"))
 _SHARE_A_LOG = frozenset(("shadow", "gridmanager"))
 _FOLDED = frozenset(("message", "scheduling", "rejection"))
 _CONTEXT = frozenset(("banner", "version", "context"))
+_ROUTINE = frozenset((("message", "info"), ("message", "debug"), ("gahp", "debug")))
 _SHADOW_EXCEPTION = 4  # a shadow's other statuses say how its job ended
 
+_HEADER_LENGTH = 160
 _LINES_TO_RECOGNISE = 60  # an excerpt may begin within a stack dump
-_ANY_HEADER = log_lines.header_pattern()
+# Other programs write ISO 8601 and epoch times too, so those alone prove nothing.
 _OWN_LINE = re.compile(
-    r" \*\* \S+ \(CONDOR_\w+\) STARTING UP| Now in new log file | {6}(?:Matched|Rejected) \d"
+    rf"^{DEFAULT_STAMP}[ .]|\d (?:\(pid:\d+|\(D_[\w:|]+|\(\d+\.\d+\) \(\d+)\)"
+    r"| \*\* \S+ \(CONDOR_\w+\) STARTING UP| Now in new log file | {6}(?:Matched|Rejected) \d"
 )
 # A message that lacks its newline has the next header glued to it. A quoted time is set off from the text.
 _GLUED = re.compile(
@@ -74,15 +77,14 @@ class _Converter(log_lines.LineConverter[Meaning]):
 
     def message(self, line: str, header: Header, meaning: Meaning) -> None:
         message, event, seconds = line[header.message].lstrip(), meaning.event, self.clock.seconds
+        if event == "gahp":
+            message = without_ads(message)
         if meaning.has_secret:
             message = mask(message)
         self._repeat = key = None
         if event in _FOLDED and not self._every_line:
-            key = (
-                message
-                if event == "rejection"
-                else (line[header.job] or self._job, self._schedd, likeness(message))
-            )
+            text, job = message[:MAX_MESSAGE_LENGTH], line[header.job] or self._job
+            key = text if event == "rejection" else (job, self._schedd, likeness(text))
             if flood := self.entries.find(key, seconds):
                 self._repeat = Repeat(flood, seconds, (line, header, meaning, message))
                 self.entries.changed(flood)
@@ -101,8 +103,8 @@ class _Converter(log_lines.LineConverter[Meaning]):
                 return
             self._unfold(repeat)
         super().continuation(line)
-        if self.last and self.last.fields["Event"] == "fatal" and "truncated" not in self.last.fields:
-            self.last.fields |= fatal_fields(self.last.fields["Message"]) if '" at line ' in line else {}
+        if self.last and self.last.fields["Event"] == "fatal" and '" at line ' in line:
+            self.last.fields |= fatal_fields(self.last.fields["Message"])
 
     def _unfold(self, repeat: Repeat) -> None:
         """It began like an earlier message, but is another."""
@@ -129,9 +131,7 @@ class _Converter(log_lines.LineConverter[Meaning]):
             daemon = header.daemon or self._daemon
         elif " 0 " in message:  # which its shape does not show
             fields["Level"] = level_of(_NONE_FAILED.sub("", message), line[header.category])
-        if fields["Event"] == "message" and fields["Level"] in ("debug", "info") and not self._every_line:
-            return None
-        if fields["Level"] == "debug" and not self._every_line:
+        if not self._every_line and (fields["Event"], fields["Level"]) in _ROUTINE:
             return None
         if jobs := [job] if job else jobs_in(message) if names_jobs else None:
             label_jobs(fields, jobs)
@@ -234,7 +234,7 @@ def _daemon_of_file(path: str) -> str | None:
 
 def _recognises(start: bytes) -> bool:
     lines = log_lines.first_lines(start)
-    return any(_ANY_HEADER.match(line) or _OWN_LINE.search(line) for line in lines[:_LINES_TO_RECOGNISE])
+    return any(_OWN_LINE.search(line, 0, _HEADER_LENGTH) for line in lines[:_LINES_TO_RECOGNISE])
 
 
 FORMAT = Format(_recognises, log_lines.head, log_lines.boundary, _Converter, joins=True)

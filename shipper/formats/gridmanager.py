@@ -6,11 +6,18 @@ from typing import Any
 from shipper.classads.secrets import MASK
 from shipper.formats.recent import Recent
 
-# Later arguments hold whole job ads, user data and keys.
 _REQUEST = re.compile(r"GAHP\S+ <- '?(\w*+)(?: (\d{1,10})\b(?: [\w.:/@*-]++(?![^ ']))?)?")
 _REPLY = re.compile(r"GAHP\S+ (?:\S+ )?-> (?:'(\d{1,10})' )?(?:'([^']{0,100})'|(EOF|\(no pipe\)))?")
-_AD = re.compile(r"'\s*[\[{].*", re.S)
+_AD = re.compile(r"' ?[\[{]")
 _SUCCESS = re.compile(r"[SR0]|2\d\d|NULL")
+
+
+def without_ads(message: str) -> str:
+    """A request's later arguments hold whole job ads, user data and keys, and a reply's hold ads."""
+    if sent := _REQUEST.match(message):
+        return message if message[sent.end() :] in ("", "'") else f"{sent[0]} {MASK}'"
+    ad = _AD.search(message)
+    return f"{message[: ad.start()]}'{MASK}'" if ad else message
 
 
 class Gridmanagers:
@@ -37,12 +44,8 @@ class Gridmanagers:
                 request["GahpRequestId"] = int(sent[2])
                 self._commands[pid, int(sent[2])] = sent[1]
             self._last_sent[pid] = request
-            rest = message[sent.end() :]
-            shown = sent[0] + (rest if rest in ("", "'") else f" {MASK}'")
-            fields.update(request, GahpDirection="sent", Message=shown)
-            return
-        fields["Message"] = _AD.sub(f"'{MASK}'", message)
-        if message.startswith(f"GAHP[{pid}] (stderr)"):
+            fields.update(request, GahpDirection="sent")
+        elif message.startswith(f"GAHP[{pid}] (stderr)"):
             fields.update(GahpDirection="stderr", Level="warning")
         elif reply := _REPLY.match(message):
             fields["GahpDirection"] = "received"
@@ -55,7 +58,7 @@ class Gridmanagers:
                 fields["GahpCommand"] = command
         elif result in ("S", "E", "F"):
             fields.update(self._last_sent.pop(fields["GahpPid"], {}))
-        if result and not result.lstrip().startswith(("[", "{")):
+        if result and result != MASK:
             fields["GahpResult"] = result
             if not _SUCCESS.fullmatch(result) and (request_id or result in ("E", "F", "EOF", "(no pipe)")):
                 fields["Level"] = "error"

@@ -32,12 +32,12 @@ _SCHEDULING = (
 )
 # The event, its level, and what the message starts with. The first three tell about later lines.
 _RULES = (
-    ("banner", "info", r"\*\* \S+ \(\w+?_(?P<daemon>\w+)\) STARTING UP"),
+    ("banner", "info", r"\*\* \S+ \([A-Za-z]++_(?P<daemon>\w+)\) STARTING UP"),
     ("version", "info", r"\*\* \$CondorVersion: (?P<version>[\d.]+)"),
     ("context", "info", r'Now in new log file (?P<path>.*)|Submitting machine is "(?P<schedd>[^"]*)"'
                         rf"|Starting a \w+ universe job with ID: {_JOB}"),
     ("start", "info", rf"\*\* PID = (?P<Pid>{_NUMBER})"),
-    ("exit", "info", rf"\*\*\*\* \S+ \(\w+?_(?P<daemon>\w+)\) pid (?P<Pid>{_NUMBER}) EXITING "
+    ("exit", "info", rf"\*\*\*\* \S+ \([A-Za-z]++_(?P<daemon>\w+)\) pid (?P<Pid>{_NUMBER}) EXITING "
                      rf"(?:WITH STATUS (?P<ExitStatus>{_NUMBER})|BY EXECING)"),
     ("fatal", "fatal", r'ERROR "'),
     ("child_exit", "error", rf"The (?P<Child>\w+) \(pid \d+\) (?:exited with status (?P<ExitStatus>{_NUMBER})"

@@ -14,7 +14,7 @@ _SHORTHANDS = {"%T": "%H:%M:%S", "%F": "%Y-%m-%d", "%D": "%m/%d/%y", "%R": "%H:%
 _DIRECTIVES = (
     dict.fromkeys(("%d", "%m", "%y", "%H", "%I", "%M", "%S"), r"[ \d]?\d")
     | dict.fromkeys(("%a", "%A", "%b", "%B", "%p"), "[A-Za-z]{2,9}")
-    | {"%Y": r"\d{4}", "%j": r"\d{3}", "%z": r"[+-]\d{4}", "%Z": r"[A-Z+\-\d]{3,5}"}
+    | {"%Y": r"\d{4}", "%j": r"\d{3}", "%z": r"[+-]\d{4}"}
 )
 _SUB_SECOND = re.compile(r"\.\d{3,6}$")
 # Processes that share a log write a little out of order.

@@ -1,0 +1,92 @@
+from collections import Counter
+
+import pytest
+
+from tests.formats.log_reader import log, pick, read
+
+
+def connection(cid, user, pid=7):
+    return (
+        f"(pid:{pid}) (cid:{cid}) Command=ACT_ON_JOBS, peer=<10.0.0.{cid}:4000>",
+        f"(pid:{pid}) (cid:{cid}) AuthMethod=SSL, AuthId=/O=Lab, Inc/CN={user}, CondorId={user}@x",
+    )
+
+
+def audit(*messages):
+    return read(log(*messages), "AuditLog")
+
+
+def test_interleaved_actions_each_join_their_own_connection():
+    documents = audit(
+        *connection(1, "alice"),
+        *connection(2, "bob"),
+        "(pid:7) (cid:1) Remove-Force jobs 3.0,3.1",
+        '(pid:7) (cid:2) Hold by constraint Owner == "alice"',
+        "(pid:7) (cid:1) Finished Remove-Force jobs 3.0,3.1",
+        "(pid:7) (cid:2) actOnJobs: didn't do any work, aborting",
+    )
+    assert pick(documents, "Action", "User", "Owner", "Peer", "AuthId") == [
+        ("remove_force", "alice@x", "alice", "10.0.0.1:4000", "/O=Lab, Inc/CN=alice"),
+        ("hold", "bob@x", "bob", "10.0.0.2:4000", "/O=Lab, Inc/CN=bob"),
+    ]
+    assert pick(documents, "JobIds", "Constraint", "Finished", "Level") == [
+        (["3.0", "3.1"], None, True, "info"),
+        (None, 'Owner == "alice"', False, "error"),
+    ]
+
+
+def test_a_restarted_schedds_action_is_not_blamed_on_an_old_connection():
+    assert pick(audit(*connection(1, "alice"), "(pid:8) (cid:1) Remove jobs 3.0"), "User") == [(None,)]
+
+
+def test_refused_connections_are_actions():
+    documents = audit(
+        connection(1, "alice")[0],
+        "(pid:7) (cid:1) Authentication Failed, MethodsTried=FS,IDTOKENS",
+        *connection(2, "bob"),
+        "(pid:7) (cid:2) Authorization Denied",
+    )
+    assert pick(documents, "Action", "Level", "Peer", "AuthMethod", "User") == [
+        ("unauthenticated", "error", "10.0.0.1:4000", "FS,IDTOKENS", None),
+        ("denied", "error", "10.0.0.2:4000", "SSL", "bob@x"),
+    ]
+
+
+def test_a_proxy_and_its_details_are_one_action():
+    documents = audit("(cid:1) Received proxy for job 3.0", "(cid:1) proxy identity: /CN=bob")
+    assert pick(documents, "Action", "ClusterId", "Message") == [
+        ("proxy", 3, "Received proxy for job 3.0\nproxy identity: /CN=bob")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ("for job 3.1, RequestMemory = 2048", (3, 1, None, "RequestMemory", "2048")),
+        ('for job 3.-1, Note = "a, b = c"', (3, None, None, "Note", '"a, b = c"')),
+        ("By Constraint member(X, Y), JobPrio = 5", (None, None, "member(X, Y)", "JobPrio", "5")),
+        ('for job 3.1, environment = "A=hunter2"\nB=hunter2', (3, 1, None, "environment", "***")),
+        ('By Constraint true, MY_TOKEN = strcat("hunter2")', (None, None, "true", "MY_TOKEN", "***")),
+        ('for job 3.1, Args = "--password hunter2"', (3, 1, None, "Args", '"--password ***"')),
+    ],
+)
+def test_an_edit_gives_its_attribute_and_value_but_no_secret(edit, expected):
+    documents = audit(f"(cid:1) Set Attribute {edit}")
+    assert pick(documents, "ClusterId", "ProcId", "Constraint", "Attribute", "Value") == [expected]
+    assert "hunter2" not in str(documents)
+
+
+def test_a_value_cannot_pass_for_another_line():
+    value = '"x01/02/27 14:00:00 (pid:7) (cid:1) Remove jobs 1.0"'
+    assert pick(audit(f"(cid:2) Set Attribute for job 3.0, A = {value}"), "Action", "Value") == [
+        ("edit", value)
+    ]
+
+
+def test_the_sample_has_one_document_for_each_action(samples):
+    documents = read((samples / "log/AuditLog").read_bytes(), "AuditLog")
+    once = dict.fromkeys(("vacate", "hold", "suspend", "release", "continue"), 1)
+    expected = {"submit": 127, "edit": 47, "remove": 3, "transfer": 2, **once}
+    assert Counter(fields["Action"] for fields in documents) == expected
+    assert all(fields.get("Finished", True) for fields in documents)
+    assert (["14.1"], "hold", "bob") in pick(documents, "JobIds", "Action", "User")
