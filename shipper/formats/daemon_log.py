@@ -82,7 +82,7 @@ class _Converter(log_lines.LineConverter[Meaning]):
         if meaning.has_secret:
             message = mask(message)
         self._repeat = key = None
-        if event in _FOLDED and not self._every_line:
+        if not self._every_line and (event in _FOLDED or (event == "gahp" and "] (stderr) " in message)):
             text, job = message[:MAX_MESSAGE_LENGTH], line[header.job] or self._job
             key = text if event == "rejection" else (job, self._schedd, likeness(text))
             if flood := self.entries.find(key, seconds):

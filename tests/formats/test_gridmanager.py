@@ -66,3 +66,7 @@ def test_job_ads_and_user_data_stay_on_the_host():
         "GAHP[11] <- 'BLAH_JOB_SUBMIT 5 ***'",
         "GAHP[11] -> '6' 'S' 'NULL' '1' '***'",
     ]
+
+
+def test_a_gahps_repeated_complaint_is_folded():
+    assert pick(read(log(*["[1] GAHP[11] (stderr) -> ssh: broken pipe"] * 3), NAME), "Count") == [(3,)]
