@@ -4,9 +4,9 @@
 scope of small scalars: references are followed here, to a fixed depth.
 """
 
+import math
 import re
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import classad2
@@ -18,6 +18,8 @@ MAX_REFERENCES = 100
 MAX_REFERENCE_DEPTH = 8
 MAX_OPERAND_LENGTH = 4000
 
+_MEMO_FORMULAS = 1000
+_SCALARS = (int, bool, str)
 _HARMLESS_FUNCTIONS = frozenset(
     "ifthenelse isundefined iserror isstring isinteger isreal isboolean islist int real string bool "  # noqa: SIM905
     "floor ceil ceiling round pow log quantize min max sum avg size member identicalmember "
@@ -29,8 +31,10 @@ _UNREPEATABLE_FUNCTIONS = frozenset({"time", "currenttime", "daytime", "random",
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target"})
 _STRING = re.compile(r'"(?:[^"\\]++|\\"(?!\Z)|\\)*+"')
 # A comment could hide a quote from _STRING; a lone "=" starts a nested ad, whose references we cannot see.
-_UNREADABLE = re.compile(r"""[^ -~\t\n]|["'\\]|/[/*]|=(?<![=!<>?]=)(?![=?!])""")
-_NAME = re.compile(r"(?<![a-z_])(target\.)?([a-z_]\w*+)(\s*+\()?")
+_READABLE = re.compile(
+    r"(?:[\w \t\n!%&()*+,.:<>?^{|}~\[\]-]++|=(?:[?!]?=|(?<=[!<>]=))|/(?![/*]))*+", re.ASCII
+)
+_NAME = re.compile(r"[a-z_]\w*+(?:(?<=\btarget)\.\w++)?(?:\s*+\()?", re.ASCII)
 
 # An attribute's value by its name in lower case: None if the ad lacks it.
 Lookup = Callable[[str], Value | None]
@@ -50,80 +54,82 @@ def compile_formula(text: str, *, trusted: bool = False) -> Formula:
     if len(text) > MAX_EXPRESSION_LENGTH:
         raise NoValueError(f"it is longer than {MAX_EXPRESSION_LENGTH} characters")
     code = _STRING.sub(" ", text).lower()
-    if odd := _UNREADABLE.search(code):
+    if odd := _READABLE.sub("", code, 1):
         raise NoValueError(f"it holds {odd[0]!r} outside a string")
     references = []
-    for of_target, name, called in _NAME.findall(code):
-        if name in _KEYWORDS:
-            continue
-        if name == "currenttime" or (called and name in _UNREPEATABLE_FUNCTIONS):
+    for word in _NAME.findall(code):
+        name = word.rstrip("( \t\n")
+        if name == "currenttime" or (name != word and name in _UNREPEATABLE_FUNCTIONS):
             raise NoValueError(f"{name} would give another value at each replay")
-        if called and not trusted and name not in _HARMLESS_FUNCTIONS:
-            raise NoValueError(f"it calls {name}")
-        if not called and not of_target:
+        if name == word and name not in _KEYWORDS and "." not in name:
             references.append(name)
+        elif name != word and not trusted and name not in _HARMLESS_FUNCTIONS and name not in _KEYWORDS:
+            raise NoValueError(f"it calls {name}")
     if len(references) > MAX_REFERENCES:
         raise NoValueError(f"it has more than {MAX_REFERENCES} references")
     try:
-        tree = classad2.ExprTree(text if trusted else re.sub(r'\\(?!"(?!\Z))', r"\\\\", text))
+        tree = classad2.ExprTree(
+            text if trusted or "\\" not in text else re.sub(r'\\(?!"(?!\Z))', r"\\\\", text)
+        )
     except Exception as error:  # the bindings raise several unrelated types
         raise NoValueError("it is not a ClassAd expression") from error
     return Formula(tree, tuple(dict.fromkeys(references)))
 
 
-@lru_cache(maxsize=512)
-def _job_formula(text: str) -> Formula | None:
-    try:
-        return compile_formula(text)
-    except NoValueError:
-        return None
+class Evaluator:
+    """Evaluates expressions in one ad after another. Not for more than one thread."""
 
+    def __init__(self) -> None:
+        self._formulas: dict[str, Formula | None] = {}
+        self._scope = classad2.ClassAd()
+        self._lookup: Lookup = {}.get
+        self._in_scope: set[str] = set()  # what else the scope holds is left from earlier ads
 
-class Scope:
-    """Evaluates expressions in one ad."""
-
-    def __init__(self, lookup: Lookup) -> None:
+    def enter(self, lookup: Lookup) -> None:
         self._lookup = lookup
-        self._operands: dict[str, Any] = {}
+        self._in_scope.clear()
+        if len(self._formulas) > _MEMO_FORMULAS:
+            self._formulas.clear()
+            self._scope = classad2.ClassAd()
 
     def value(self, source: str | Formula) -> Value | None:
         """None if the result is undefined or an error, or if the expression is not safe."""
         try:
-            result = self._evaluate(source, 0)
+            result: Value = self._evaluate(source, 0)
         except NoValueError:
             return None
-        return result if _is_plain(result) else None
+        kind = type(result)  # undefined and error are of a subclass of int
+        return result if kind in _SCALARS or (isinstance(result, float) and math.isfinite(result)) else None
 
     def _evaluate(self, source: str | Formula, depth: int) -> Any:
-        if not isinstance(source, Formula):
-            formula = _job_formula(source) if len(source) <= MAX_EXPRESSION_LENGTH else None
-        else:
-            formula = source
+        formula = (self._formulas.get(source) or self._compile(source)) if isinstance(source, str) else source
         if formula is None or depth > MAX_REFERENCE_DEPTH:
             raise NoValueError
-        known = self._operands
-        operands = {
-            name: known[name] if name in known else self._operand(name, depth) for name in formula.references
-        }
         try:
-            return formula.tree.eval(classad2.ClassAd(operands) if operands else None)
-        except Exception as error:
+            for name in formula.references:
+                if name not in self._in_scope:
+                    operand = self._lookup(name)
+                    if type(operand) is not int:
+                        operand = self._operand(operand, depth)
+                    self._scope[name] = operand
+                    self._in_scope.add(name)
+            return formula.tree.eval(self._scope)
+        except Exception as error:  # the bindings raise several unrelated types
             raise NoValueError from error
 
-    def _operand(self, name: str, depth: int) -> Any:
-        value = self._lookup(name)
+    def _operand(self, value: Any, depth: int) -> Any:
         if value is None:
-            value = classad2.Value.Undefined
-        elif isinstance(value, Expression):
+            return classad2.Value.Undefined
+        if isinstance(value, Expression):
             value = self._evaluate(value, depth + 1)
-        if not isinstance(value, int | float) and not (
-            isinstance(value, str) and len(value) <= MAX_OPERAND_LENGTH
-        ):
-            raise NoValueError
-        self._operands[name] = value
-        return value
+        if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= MAX_OPERAND_LENGTH):
+            return value
+        raise NoValueError
 
-
-def _is_plain(result: Any) -> bool:
-    kind = type(result)  # undefined and error are of a subclass of int
-    return kind in (int, bool, str) or (kind is float and result - result == 0)
+    def _compile(self, text: str) -> Formula | None:
+        if text not in self._formulas and len(text) <= MAX_EXPRESSION_LENGTH:
+            try:
+                self._formulas[text] = compile_formula(text)
+            except NoValueError:
+                self._formulas[text] = None
+        return self._formulas.get(text)

@@ -12,11 +12,12 @@ from shipper.documents import catalog
 MAX_TEXT_LENGTH = 100_000
 
 # The last three are not in the document: they hold what is dropped, has yet to be cut, or is no attribute.
-PLACES = TOP, NUM, STR, BOOL, EXPR, SECRET, LONG, BROKEN = range(8)
+TOP, NUM, STR, BOOL, EXPR, SECRET, LONG, BROKEN = range(8)
 
 END_OF_DATES_SECONDS = 253402300800  # the year 10000
 
 Entry = tuple[int, str, Any]  # the place, the key there, and the value
+Ad = list[dict[str, Any]]  # the keys and values in each place
 
 
 class Name(NamedTuple):
@@ -77,6 +78,10 @@ class Places:
         kind = self._members.get(f"{name.field}.{member}")
         # The engines read a dot as one more level, even in a member that is not mapped.
         return member.isidentifier() if kind is None else value is None or _fits(value, kind)
+
+
+def new_ad() -> Ad:
+    return [{}, {}, {}, {}, {}, {}, {}, {}]
 
 
 def custom_name(name: str) -> str:

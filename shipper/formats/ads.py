@@ -45,25 +45,23 @@ class AdConverter(Converter):
     def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document | Rejected]: ...
 
     def record(self, text: str, banner: str = "") -> Iterator[Document | Rejected]:
-        lines = text.split("\n")
+        ad = self.placer.read_regular(text)
+        # A record torn within its first line leaves no name twice, only two on one line.
+        if ad is None or " = " in "".join(ad[EXPR].values()):
+            return self._mended_record(text, banner)
+        return self.documents(ad, text, banner)
+
+    def _mended_record(self, text: str, banner: str) -> Iterator[Document | Rejected]:
+        lines = [line for line in join_strings(text.split("\n")) if line.strip()]
+        torn, lines = split_torn(lines, self.placer.places.known.__contains__)
+        if any(not line.startswith("***") for line in torn):
+            yield remains("a torn record: the writer stopped before its end", torn)
         ad = self.placer.read(lines)
-        if ad[BROKEN] or sum(map(len, ad)) != len(lines) or self._starts_torn(ad, lines[0]):
-            lines = [line for line in join_strings(lines) if line.strip()]
-            torn, lines = split_torn(lines, self.placer.places.known.__contains__)
-            if any(not line.startswith("***") for line in torn):
-                yield remains("a torn record: the writer stopped before its end", torn)
-            ad, text = self.placer.read(lines), "\n".join(lines)
-            if not any(ad[:BROKEN]):
-                if lines:
-                    yield remains("not a ClassAd", lines)
-                return
+        if any(ad[:BROKEN]):
             if ad[BROKEN]:
                 yield remains(
                     f"{len(ad[BROKEN])} unreadable lines left out of a record", [*ad[BROKEN], banner]
                 )
-        yield from self.documents(ad, text, banner)
-
-    @staticmethod
-    def _starts_torn(ad: Ad, first: str) -> bool:
-        """A record torn within its first line leaves no name twice, only two on one line."""
-        return bool(ad[EXPR]) and first.count(" = ") > 1
+            yield from self.documents(ad, "\n".join(lines), banner)
+        elif lines:
+            yield remains("not a ClassAd", lines)

@@ -40,7 +40,7 @@ class BannerConverter(AdConverter):
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
         converted: list[Document | Rejected] = []
         text, start = text_of(block), 0
-        while (end := text.find("\n***", start)) >= 0:
+        while (end := _end_of_ad(text, start)) >= 0:
             after = text.find("\n", end + 1) + 1 or len(text)
             banner = text[end + 1 : after]
             if not (whole := _WHOLE_BANNER.fullmatch(banner)):
@@ -51,3 +51,9 @@ class BannerConverter(AdConverter):
         if any(not line.startswith("***") for line in rest):
             converted.append(remains("a torn record: the file ends before its banner", rest))
         return converted
+
+
+def _end_of_ad(text: str, start: int) -> int:
+    # Finding one character is twenty times faster than finding four, and the first star is usually the one.
+    end = text.find("*", start + 1) - 1
+    return end if end < 0 or text.startswith("\n***", end) else text.find("\n***", end)

@@ -1,0 +1,86 @@
+"""Sorts the lines of ads into their places. Most of the agent's time is spent here."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from shipper.classads.lines import opens_string, split_line
+from shipper.classads.plain import split_plain
+from shipper.classads.secrets import mask
+from shipper.classads.values import Expression, parse_value
+from shipper.documents.layout import Layout, layout_of
+from shipper.documents.places import BROKEN, TOP, Ad, Entry, Places, new_ad
+
+_MEMO_CHARACTERS = 1_000_000
+_MEMO_LAYOUTS = 200
+
+
+class AdReader:
+    """Jobs resemble each other, so it remembers layouts, lines, and the strings that hold no secret."""
+
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self._layouts_in_order: dict[object, Layout | None] = {}
+        self._layouts: dict[object, Layout | None] = {}
+        self._entries: dict[str, Entry] = {}
+        self._harmless: set[str] = set()
+        self._characters = 0
+
+    def read_regular(self, text: str) -> Ad | None:
+        """The quick way. None unless each line is one attribute, and no name comes twice."""
+        if (parts := split_plain(text)) is None or (layout := self._layout(parts[0])) is None:
+            return None
+        plain, lines = parts
+        count = len(plain) + len(lines)
+        self._mask(plain, layout.texts)
+        ad = self.read(lines)
+        for name in layout.undecided:
+            place, key, value = self._places.entry(self._places.name(name), plain.pop(name))
+            ad[place][key] = value
+        for place, names, keys in layout.moves:
+            ad[place].update(zip(keys, map(plain.pop, names)))  # noqa: B905 - a keyword slows the call
+        plain.update(ad[TOP])
+        ad[TOP] = plain
+        return ad if sum(map(len, ad)) == count and not ad[BROKEN] else None
+
+    def read(self, lines: Iterable[str]) -> Ad:
+        if self._characters > _MEMO_CHARACTERS:
+            self._entries.clear()
+            self._harmless.clear()
+            self._characters = 0
+        ad = new_ad()
+        for line in lines:
+            place, key, value = self._entries.get(line) or self._entry(line)
+            ad[place][key] = value
+        return ad
+
+    def _entry(self, line: str) -> Entry:
+        if (pair := split_line(line)) is None:
+            return BROKEN, line, None
+        value = parse_value(pair[1])
+        if type(value) is Expression and opens_string(value):
+            return BROKEN, line, None
+        entry = self._entries[line] = self._places.entry(self._places.name(pair[0]), value)
+        self._characters += len(line)
+        return entry
+
+    def _layout(self, plain: dict[str, Any]) -> Layout | None:
+        in_order = tuple(plain), tuple(map(type, plain.values()))
+        if layout := self._layouts_in_order.get(in_order):
+            return layout
+        attributes = frozenset(zip(*in_order, strict=True))
+        if not (layout := self._layouts.get(attributes)):
+            layout = layout_of(self._places, zip(*in_order, strict=True))
+        for memo, key in (self._layouts, attributes), (self._layouts_in_order, in_order):
+            if len(memo) >= _MEMO_LAYOUTS:
+                del memo[next(iter(memo))]
+            memo.setdefault(key, layout)
+        return layout
+
+    def _mask(self, plain: dict[str, Any], names: list[str]) -> None:
+        unseen = set(map(plain.__getitem__, names)) - self._harmless
+        together = "\n".join(unseen)
+        if mask(together) == together:
+            self._harmless |= unseen
+            self._characters += len(together)
+        else:
+            plain.update({name: mask(plain[name]) for name in names if plain[name] in unseen})
