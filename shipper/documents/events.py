@@ -9,8 +9,8 @@ from typing import Any
 
 from shipper.classads.secrets import is_secret, mask
 from shipper.classads.values import Value
-from shipper.documents.fields import Ad, Placer
-from shipper.documents.places import MAX_TEXT_LENGTH, PLACES, SECRET, TOP, Entry
+from shipper.documents.fields import Placer
+from shipper.documents.places import MAX_TEXT_LENGTH, SECRET, TOP, Entry, new_ad
 from shipper.documents.site_rules import SiteRules
 from shipper.records import Document, Rejected, document
 from shipper.settings.attributes import Attributes
@@ -19,11 +19,11 @@ COMPANION = 28
 
 _EXECUTES = frozenset({1, 14})
 _REMOTE_ERROR, _FILE_TRANSFER, _INPUT_STARTED = 21, 40, 2
-_ENDS_RUN = frozenset({4, 5, 7, 9, 12, 15, 24})
+# These end a run. What follows within so many seconds, as a hold does an eviction, still belongs to it.
+_AFTERMATH_SECONDS = {4: 1, 7: 1, 12: 0, 24: 60}
 _LAST_EVENTS = frozenset({5, 9, 15})
 _WHILE_RUNNING = _EXECUTES | {2, 3, 4, 5, 6, 7, 10, 11, _FILE_TRANSFER}
 _STARTD_EVENTS = range(100, 200)
-_AFTERMATH_SECONDS = 1  # an eviction and the hold that it leads to are written together
 _MOST_RUNS = 100_000
 _MOST_CLUSTERS = 10_000
 
@@ -99,7 +99,7 @@ class EventPlacer:
     def document(self, event: Event) -> Document:
         fields = event.fields
         if event.others or self._rules.hide_any:
-            ad: Ad = [{} for _ in PLACES]
+            ad = new_ad()
             ad[TOP] |= fields
             for place, key, value in event.others:
                 ad[place][key] = value
@@ -109,10 +109,10 @@ class EventPlacer:
     def rejected(self, reason: str, text: str) -> Rejected:
         """A value can span lines, so one that is withheld takes all up to the next name with it."""
         kept, withheld = [], not text[:1].isdigit() and not text.startswith(("{", "<"))
-        for line in text[:MAX_TEXT_LENGTH].split("\n"):
+        for line in text[:MAX_TEXT_LENGTH].replace("\0", "\n").split("\n"):
             if name := _ATTRIBUTE_NAME.search(line):
                 withheld = self._withholds(name[1])
-            if not withheld or (line.startswith("\t") and not name):
+            if line and not withheld:
                 kept.append(mask(line))
         return Rejected(reason, "\n".join(kept))
 
@@ -123,7 +123,7 @@ class Jobs:
     def __init__(self, schedd: str) -> None:
         self._schedd = schedd
         self._owners: OrderedDict[int, str] = OrderedDict()
-        # The machine's fields, and when the run ended.
+        # The machine's fields, and until when they hold.
         self._runs: OrderedDict[tuple[Any, ...], tuple[dict[str, str], float | None]] = OrderedDict()
 
     def label(self, event: Event) -> None:
@@ -162,8 +162,8 @@ class Jobs:
     def _label_machine(self, event: Event) -> None:
         fields, number = event.fields, event.number
         run = (*event.job, fields["Node"]) if "Node" in fields else event.job
-        machine, ended = self._runs.get(run) or (None, None)
-        if ended is not None and abs(event.seconds - ended) > _AFTERMATH_SECONDS:
+        machine, until = self._runs.get(run) or (None, None)
+        if until is not None and event.seconds > until:
             machine = None
             del self._runs[run]
         if number in _EXECUTES or number == _REMOTE_ERROR:
@@ -181,8 +181,8 @@ class Jobs:
             fields |= machine
             if number in _LAST_EVENTS:
                 del self._runs[run]
-            elif number in _ENDS_RUN:
-                self._runs[run] = machine, event.seconds
+            elif number in _AFTERMATH_SECONDS:
+                self._runs[run] = machine, event.seconds + _AFTERMATH_SECONDS[number]
 
 
 @lru_cache(maxsize=4096)

@@ -1,13 +1,15 @@
 """Reads the body of a classic event. Events share most of their lines, so each line is parsed once."""
 
+import re
 from typing import Any, NamedTuple
 
-from shipper.classads.lines import join_strings, opens_string, split_line
+from shipper.classads.lines import join_strings
 from shipper.documents.events import COMPANION, Event, EventPlacer
 from shipper.documents.places import Entry
 from shipper.formats.events.grammar import GRAMMARS, TABLE, UNKNOWN, Found, Rule, table_rows
 
 _MEMO_CHARACTERS = 500_000
+_OPEN_STRING = re.compile(r' = "[^\n]*+(?<!(?<!\\)(?<! = )")\n')
 _NOTHING: dict[str, Any] = {}
 
 
@@ -29,10 +31,7 @@ class ClassicReader:
         self._characters = 0
 
     def read(self, event: Event, body: str) -> None:
-        if self._characters > _MEMO_CHARACTERS:
-            self._memos.clear()
-            self._titles.clear()
-            self._characters = 0
+        self._forget_if_full()
         number, fields = event.number, event.fields
         title, *lines = body.split("\n")
         known = self._titles.get((number, title)) or self._title(number, title)
@@ -41,7 +40,9 @@ class ClassicReader:
         if lines:
             memo, rows = self._memo(number, "")
             for line in lines:
-                if (known := memo.get(line)) is None:  # type: ignore[assignment]
+                if line in memo:
+                    known = memo[line]
+                else:
                     if number in (4, 5, 15) and line.lstrip().startswith(TABLE):
                         memo, rows = self._memo(number, line)
                         continue
@@ -52,17 +53,31 @@ class ClassicReader:
         if special:
             self._add_special(event, special)
 
-    def companion(self, body: str, event: Event) -> None:
+    def read_torn(self, event: Event, body: str) -> None:
+        whole_lines, _, cut_line = body.rpartition("\n")
+        self.read(event, whole_lines)
+        event.fields["Torn"] = True
+        if text := f"{event.fields.get('Text', '')}\n{cut_line.strip()}".strip():
+            self._placer.add(event, {"Text": text})
+
+    def read_companion(self, event: Event, body: str) -> None:
         """Add to `event` what only its companion says."""
-        fields, memo = event.fields, self._memo(COMPANION, "")[0]
+        self._forget_if_full()
+        fields, frame, memo = event.fields, self._placer.FRAME, self._memo(COMPANION, "")[0]
         lines = body.split("\n")[1:]
-        for line in (
-            lines if body.count('"') % 2 == 0 == body.count('\\"') and _paired(lines) else join_strings(lines)
-        ):
+        if _OPEN_STRING.search(body):
+            lines = join_strings(lines)
+        for line in lines:
             name = line.partition(" = ")[0]
-            if name not in fields and name not in self._placer.FRAME:
+            if name not in fields and name not in frame:
                 known = memo.get(line) or memo.setdefault(line, self._line(COMPANION, line, None))
-                self._placer.enrich(event, known.fields | known.properties, known.others)
+                self._placer.enrich(event, known.fields or known.properties, known.others)
+
+    def _forget_if_full(self) -> None:
+        if self._characters > _MEMO_CHARACTERS:
+            self._memos.clear()
+            self._titles.clear()
+            self._characters = 0
 
     def _memo(self, number: int, heading: str) -> tuple[dict[str, _Line], Rule | None]:
         if (number, heading) not in self._memos:
@@ -111,10 +126,6 @@ class ClassicReader:
             if texts:
                 found[last] = "\n".join([event.fields[last], *texts] if last in event.fields else texts)
             self._placer.add(event, found)
-
-
-def _paired(lines: list[str]) -> bool:
-    return all(" = " in line for line in lines)
 
 
 def _first(rules: tuple[Rule, ...], line: str) -> Found | None:

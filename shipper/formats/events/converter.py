@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from shipper.classads.lines import parse_lines
 from shipper.documents.events import COMPANION, Event, EventPlacer, Jobs
@@ -21,7 +21,7 @@ WINDOW_EVENTS = 2000
 _TRIGGER = re.compile(r"\nTriggerEventTypeNumber = (\d{1,3})$", re.MULTILINE)
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d):(\d\d(?:\.\d{1,6})?Z?)", re.ASCII)
 _DATE = re.compile(
-    r'(?:^\d{3} \(\S+\) |^EventTime = "|"EventTime"(?:: "|><s>)|^\s+Job terminated [\w ]{1,40} at )'
+    r'(?:^\d{3} \(\S+\) |^EventTime = "|"EventTime"(?:: "|><s>)|^[ \t]+Job terminated of its own accord at )'
     r"(2\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01]))",
     re.ASCII | re.MULTILINE,
 )
@@ -45,7 +45,7 @@ class EventConverter(Converter):
         text, start = framing.text_of(block), offset - self._uncounted_bytes
         self._uncounted_bytes += len(block) - len(text)
         clock, held = self._clock, self._held
-        for position, record, content in framing.records(text):
+        for position, record, content, whole in framing.records(text):
             if content is None:
                 converted.append(self._placer.rejected("a torn or unreadable event", record))
                 continue
@@ -60,7 +60,7 @@ class EventConverter(Converter):
                 if isinstance(content, dict):
                     self._take_ad(start + position, content)
                 else:
-                    self._take_classic(start + position, record[content.end() :], content)
+                    self._take_classic(start + position, record[content.end() :], content, whole)
             except ValueError:
                 converted.append(self._placer.rejected("an event without a valid time or job id", record))
             while held and (len(held) > WINDOW_EVENTS or (held[0].complete and clock.knows_year)):
@@ -77,20 +77,23 @@ class EventConverter(Converter):
             event.given = True
         return [self._placer.document(event) for event in events]
 
-    def _take_classic(self, position: int, body: str, first_line: re.Match[str]) -> None:
+    def _take_classic(self, position: int, body: str, first_line: re.Match[str], whole: bool) -> None:
         digits, ids, minute, rest = first_line.groups()
         cluster, proc, subproc = ids.split(".")
         number, job = int(digits), (int(cluster), int(proc), int(subproc))
         if number == COMPANION:
             trigger = _TRIGGER.search(body)
             if event := trigger and self._without_companion.pop((int(trigger[1]), job), None):
-                self._classic.companion(body, event)
+                self._classic.read_companion(event, body)
                 self._complete(event)
                 return
             self._take_ad(position, parse_lines(body.split("\n")[1:]), (number, job, minute, rest))
         else:
             event = self._event(position, number, job, minute, rest)
-            self._classic.read(event, body)
+            if whole:
+                self._classic.read(event, body)
+            else:
+                self._classic.read_torn(event, body)
             self._hold(event)
 
     def _take_ad(
@@ -137,8 +140,8 @@ class EventConverter(Converter):
         if not (date := _DATE.search(record)):
             return
         year, month, day = map(int, date[1].split("-"))
-        seconds = datetime(year, month, 1, tzinfo=UTC).timestamp() + (day - 1.6) * 86400
-        self._clock.set(seconds, [event.written[0] for event in self._held])
+        day_before = datetime(year, month, 1, tzinfo=UTC) + timedelta(days=day - 2)  # earlier in any zone
+        self._clock.set(day_before.timestamp(), [event.written[0] for event in self._held])
         for event in self._held:
             seconds, event.fields["EventTime"] = self._clock.read(*event.written)
             if seconds != event.seconds:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from shipper.formats.events import structured
 from shipper.formats.format import Head
@@ -18,6 +19,7 @@ _LATER_FIRST_LINE = re.compile(r"\((?<=\d{3} \()-?\d+\.-?\d+\.-?\d+\) \d").searc
 # A reason may quote an event. Then its line ends, or the next one starts, as no first line does.
 _QUOTED = re.compile(r'[^\n]*+(?:(?<=[")])|\n\s+(?:Code -?\d+ Subcode|\d+  -  Run Bytes|Partitionable Res))')
 _MOST_QUOTES = 100
+_OTHER_RECORD = re.compile(r"\0|\{\n|<c>")
 
 _LAST_LINES = ("...", "}", "</c>")
 _LAST_LINE = re.compile(r"\n(\.\.\.|\}|</c>)(?=\n|\Z)")
@@ -27,9 +29,10 @@ _STRUCTURED = re.compile(r'^(?:\{|<c>)\s(?s:.{0,8000}?)^\s*(?:<a n=)?"EventTypeN
 _HEADER = re.compile(r"Global JobLog: ctime=(\d{1,11}) id=(\S*) sequence=(\d{1,18})")
 _HEAD_BYTES = 65536
 
-# A record's position in the text, its text, and its content: the first line of a classic event, the
-# attributes of any other, or None if it is torn.
-Record = tuple[int, str, re.Match[str] | structured.Attributes | None]
+# The first line of a classic event, or the attributes of any other.
+Content = re.Match[str] | structured.Attributes
+# A record's position, its text, its content if it can be read, and whether it is whole.
+Record = tuple[int, str, Content | None, bool]
 
 
 def text_of(block: bytes) -> str:
@@ -38,19 +41,18 @@ def text_of(block: bytes) -> str:
 
 
 def recognises(start: bytes) -> bool:
-    """The first event may be torn, as after `tail`."""
+    """The first event may lack its beginning, as after `tail`."""
     text = text_of(start[:_HEAD_BYTES])
-    first = _FILLER.match(text).end()  # type: ignore[union-attr]
-    if FIRST_LINE.match(text, first) or _STRUCTURED.match(text[first:]):
+    first = text[filler.end() :] if (filler := _FILLER.match(text)) else text
+    if FIRST_LINE.match(first) or _STRUCTURED.match(first):
         return True
-    return any(content is not None for _, _, content in records(text))
+    return "\n***" not in text and any(content for _, _, content, _ in islice(records(text), 3))
 
 
 def head(start: bytes) -> Head | None:
     """Rotation rewrites the header, and keeps its id and sequence only in the classic syntax and XML."""
-    whole = start[: boundary(start[:_HEAD_BYTES]) or boundary(start)]
-    for block in (whole, start[: boundary(start)]):
-        for _, text, content in records(text_of(block)):
+    for data in (start[:_HEAD_BYTES], start):
+        for _, text, content, _ in records(text_of(data[: boundary(data)])):
             if content is None:
                 continue
             if not (found := header(text, content)):
@@ -60,7 +62,7 @@ def head(start: bytes) -> Head | None:
     return None
 
 
-def header(text: str, content: re.Match[str] | structured.Attributes) -> re.Match[str] | None:
+def header(text: str, content: Content) -> re.Match[str] | None:
     """A job can log any text as a generic event, but only under its own id."""
     if isinstance(content, dict):
         generic = content.get("EventTypeNumber") == 8 and content.get("Cluster", 0) in (0, -1)
@@ -85,7 +87,7 @@ def records(text: str) -> Iterator[Record]:
         body = part[1:]
         found = first_line(body) if last_line == "..." else None
         if found and "\0" not in body and not _LATER_FIRST_LINE(body, found.end()):
-            yield position, body, found
+            yield position, body, found, True
         else:
             yield from _unusual(position, body, last_line)
         position += len(part) + len(last_line) + 1
@@ -94,7 +96,7 @@ def records(text: str) -> Iterator[Record]:
 def _unusual(position: int, text: str, last_line: str) -> Iterator[Record]:
     """Only the end of `text` can be a whole record. What precedes that was torn, or is filler."""
     start = text.rfind("\0") + 1  # a crash leaves these in place of what was not yet on disk
-    content: re.Match[str] | structured.Attributes | None = None
+    content: Content | None = None
     if last_line == "...":
         start = _last_event(text, start)
         content = FIRST_LINE.match(text[start:])
@@ -103,9 +105,19 @@ def _unusual(position: int, text: str, last_line: str) -> Iterator[Record]:
     if content is None:
         start = len(text)
     if not _FILLER.fullmatch(text, 0, start):
-        yield position, text[:start].replace("\0", "").strip("\n"), None
+        torn = text[:start].rstrip("\0")
+        # At the end of a file, the rest may yet be written.
+        yield position, torn, _torn_first_line(torn) if content else None, False
     if content is not None:
-        yield position + start, text[start:], content
+        yield position + start, text[start:], content, True
+
+
+def _torn_first_line(text: str) -> re.Match[str] | None:
+    """Only if all the lines are that event's, and it is no companion."""
+    found = FIRST_LINE.match(text)
+    if not found or "\n" not in text or found[1] == "028" or _LATER_FIRST_LINE(text, found.end()):
+        return None
+    return None if _OTHER_RECORD.search(text) else found
 
 
 def _last_event(text: str, start: int) -> int:

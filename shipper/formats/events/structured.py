@@ -13,6 +13,9 @@ Attributes = dict[str, Any]
 _STARTS = {"}": re.compile(r"\{\n"), ">": re.compile(r"<c>")}
 _MOST_NESTED_ADS = 100
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# Inside XML, a string has the escapes of the new ClassAd syntax too.
+_ESCAPE = re.compile(rb"""\\(?:([0-3][0-7][0-7])|([abfnrtv\\"'?]))""")
+_CONTROLS = bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v")
 _UNDEFINED = Expression("undefined")
 
 
@@ -57,7 +60,7 @@ def _xml(text: str) -> Value:
 def _xml_value(element: ElementTree.Element, depth: int) -> Value:
     tag, text = element.tag, element.text or ""
     if tag == "s":
-        return text
+        return _ESCAPE.sub(_unescaped, text.encode()).decode(errors="replace") if "\\" in text else text
     if tag in ("i", "r"):
         return parse_value(text.strip())
     if tag == "b":
@@ -69,3 +72,7 @@ def _xml_value(element: ElementTree.Element, depth: int) -> Value:
     if tag == "l":
         return [_xml_value(item, depth + 1) for item in element]
     return Expression(text or "error")
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    return bytes([int(escape[1], 8)]) if escape[1] else escape[2].translate(_CONTROLS)
