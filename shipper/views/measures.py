@@ -1,0 +1,115 @@
+"""What a figure is made of. Dashboards and reports are both written in these terms."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+TIME = "@timestamp"
+
+Unit = Literal["count", "hours", "fraction", "seconds", "bytes", "mib", "mib_hours", "time"]
+
+
+class OneOf(NamedTuple):
+    field: str
+    values: tuple[str | int | bool, ...]
+
+
+class Within(NamedTuple):
+    """`low` is inside and `high` is outside. Times are in seconds."""
+
+    field: str
+    low: float | None = None
+    high: float | None = None
+
+
+Where = tuple[OneOf | Within, ...]
+# The first of these fields that a document has.
+Key = tuple[str, ...]
+
+
+class Aggregate(NamedTuple):
+    function: str  # count, sum, avg, max, cardinality, deviation, p25, p50 or p75
+    field: str = ""
+
+
+class Formula(NamedTuple):
+    """Of aggregates `a` and `b`, and of the width of the time bucket. The server runs the first form."""
+
+    painless: str
+    python: Callable[[float, float, float], float | None]
+
+
+RATIO = Formula("params.b > 0 ? params.a / params.b : null", lambda a, b, _: a / b if b > 0 else None)
+DIFFERENCE = Formula("params.a - params.b", lambda a, b, _: a - b)
+PER_READING_DUE = Formula(
+    "params.a / Math.max(1.0, params._interval / 1000.0 / params.b)",
+    lambda a, b, bucket_seconds: a / max(1, bucket_seconds / b),
+)
+
+
+class Measure(NamedTuple):
+    label: str
+    unit: Unit
+    parts: tuple[Aggregate, ...]
+    formula: Formula | None = None
+    where: Where = ()
+
+    def only(self, where: Where) -> "Measure":
+        return self._replace(where=self.where + where)
+
+    def value(self, parts: list[float | None], bucket_seconds: float = 0) -> float | None:
+        if self.formula is None:
+            return parts[0]
+        a, b = parts
+        return None if a is None or b is None else self.formula.python(a, b, bucket_seconds)
+
+
+def one_of(field: str, *values: str | int | bool) -> Where:
+    return (OneOf(field, values),)
+
+
+def within(field: str, low: float | None = None, high: float | None = None) -> Where:
+    return (Within(field, low, high),)
+
+
+def count(label: str) -> Measure:
+    return Measure(label, "count", (Aggregate("count"),))
+
+
+def total(label: str, field: str, unit: Unit = "hours") -> Measure:
+    return statistic(label, "sum", field, unit)
+
+
+def statistic(label: str, function: str, field: str, unit: Unit) -> Measure:
+    return Measure(label, unit, (Aggregate(function, field),))
+
+
+def ratio(label: str, part: str, whole: str) -> Measure:
+    return Measure(label, "fraction", (Aggregate("sum", part), Aggregate("sum", whole)), RATIO)
+
+
+def difference(label: str, whole: str, part: str, unit: Unit) -> Measure:
+    return Measure(label, unit, (Aggregate("sum", whole), Aggregate("sum", part)), DIFFERENCE)
+
+
+def level(label: str, unit: Unit = "count") -> Measure:
+    """A gauge that is reported in every cycle: summed over its labels, and averaged over its readings."""
+    return Measure(label, unit, (Aggregate("sum", "value"), Aggregate("cardinality", TIME)), RATIO)
+
+
+def passing_level(label: str, unit: Unit = "count") -> Measure:
+    """A gauge that comes and goes, such as one user's jobs. It counts as 0 while it is away."""
+    parts = Aggregate("sum", "value"), Aggregate("avg", "interval_seconds")
+    return Measure(label, unit, parts, PER_READING_DUE)
+
+
+def lucene(where: Where) -> str:
+    """For conditions that we wrote. Users' text goes to the cluster as JSON, and never through here."""
+    return " AND ".join(map(_lucene, where))
+
+
+def _lucene(condition: OneOf | Within) -> str:
+    if isinstance(condition, Within):
+        low, high = ("*" if bound is None else bound for bound in (condition.low, condition.high))
+        return f"{condition.field}:[{low} TO {high}}}"
+    words = (f'"{value}"' if isinstance(value, str) else str(value).lower() for value in condition.values)
+    return f"{condition.field}:({' OR '.join(words)})"
