@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from shipper.classads.secrets import is_secret, mask
+from shipper.classads.secrets import MASK, is_secret, mask
 from shipper.classads.values import Value
 from shipper.documents.fields import Placer
 from shipper.documents.places import MAX_TEXT_LENGTH, SECRET, TOP, Entry, new_ad
@@ -16,6 +16,11 @@ from shipper.records import Document, Rejected, document
 from shipper.settings.attributes import Attributes
 
 COMPANION = 28
+# What every event has, under these or other names, and a companion repeats.
+FRAME = frozenset(
+    {"EventTypeNumber", "EventTime", "MyType", "TargetType", "CurrentTime"}
+    | {"Cluster", "Proc", "Subproc", "TriggerEventTypeNumber", "TriggerEventTypeName"}
+)
 
 _EXECUTES = frozenset({1, 14})
 _REMOTE_ERROR, _FILE_TRANSFER, _INPUT_STARTED = 21, 40, 2
@@ -27,6 +32,8 @@ _STARTD_EVENTS = range(100, 200)
 _MOST_RUNS = 100_000
 _MOST_CLUSTERS = 10_000
 
+_REASONS = frozenset({"Reason", "HoldReason", "Message", "ErrorMsg", "CoreFile", "Info", "Text"})
+_PERSON = re.compile(r"(\buser |/home/)[\w.@-]+")
 _HOST = re.compile(r"<.*?[?&]alias=([^&>]+)|<\[?([^?>\]]+)\]?:\d+[?>]")
 _ATTRIBUTE_NAME = re.compile(r'(?:^\s*+(?:<a n=)?"?|job attribute )(\w++)(?: = |": |"><| from | to )')
 
@@ -45,20 +52,20 @@ class Event:
 
 
 class EventPlacer:
-    # What every event has under these or other names, and a companion repeats.
-    FRAME = frozenset(
-        {"EventTypeNumber", "EventTime", "MyType", "TargetType", "CurrentTime"}
-        | {"Cluster", "Proc", "Subproc", "TriggerEventTypeNumber", "TriggerEventTypeName"}
-    )
-
     def __init__(self, rules: Attributes) -> None:
         self._placer = Placer("events", rules)
         self._rules = SiteRules(rules)
+        self._doubles = {field.name for field in self._placer.places.known.values() if field.type == "double"}
 
     def entries(self, attributes: Mapping[str, Value]) -> tuple[dict[str, Any], tuple[Entry, ...]]:
         """The fields of the top level, and the others."""
         fields, others, places = {}, [], self._placer.places
-        for name, value in self._screened(attributes).items():
+        if self._rules.hide_any or "Attribute" in attributes:
+            attributes = self._screened(attributes)
+        for name, value in attributes.items():
+            if name in self._doubles and type(value) in (int, float):
+                fields[name] = value
+                continue
             place, key, value = entry = places.entry(places.name(name), value)
             if place == TOP:
                 fields[key] = value
@@ -70,8 +77,6 @@ class EventPlacer:
         """Apply the rules for names to attributes that an event holds inside its own."""
         if "Attribute" in attributes and self._withholds(str(attributes["Attribute"])):
             return {name: value for name, value in attributes.items() if name != "Value"}
-        if not self._rules.hide_any:
-            return attributes
         screened = dict(attributes)
         for name, value in attributes.items():
             if isinstance(value, dict):
@@ -104,6 +109,9 @@ class EventPlacer:
             for place, key, value in event.others:
                 ad[place][key] = value
             fields = self._placer.finish(ad)
+            if self._rules.hides("Owner"):
+                for name in _REASONS & fields.keys():
+                    fields[name] = _PERSON.sub(rf"\1{MASK}", str(fields[name]))
         return document("events", event.id, event.seconds, fields)
 
     def rejected(self, reason: str, text: str) -> Rejected:

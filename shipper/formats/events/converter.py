@@ -5,7 +5,7 @@ from collections import deque
 from datetime import UTC, datetime, timedelta
 
 from shipper.classads.lines import parse_lines
-from shipper.documents.events import COMPANION, Event, EventPlacer, Jobs
+from shipper.documents.events import COMPANION, FRAME, Event, EventPlacer, Jobs
 from shipper.formats.events import framing
 from shipper.formats.events.classic import ClassicReader
 from shipper.formats.events.grammar import GRAMMARS, UNKNOWN
@@ -101,7 +101,7 @@ class EventConverter(Converter):
     ) -> None:
         number, job, minute, rest = frame or _frame(ad)
         trigger = ad.get("TriggerEventTypeNumber") if number == COMPANION else None
-        found = {name: value for name, value in ad.items() if name not in self._placer.FRAME}
+        found = {name: value for name, value in ad.items() if name not in FRAME}
         if isinstance(trigger, int) and (event := self._without_companion.pop((trigger, job), None)):
             self._placer.enrich(event, *self._placer.entries(found))
             self._complete(event)

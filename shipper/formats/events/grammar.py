@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from shipper.classads.lines import split_line
-from shipper.classads.values import Expression, Value, parse_value
+from shipper.classads.values import Value, parse_value
 
 Found = Mapping[str, Value]
 Rule = Callable[[str], Found | None]
@@ -27,7 +27,8 @@ def _rule(pattern: str, **constants: Value) -> Rule:
     return rule
 
 
-_LABELS = {
+# Of the lines `value  -  label`.
+LABELS = {
     **{
         f"{span} {side} Usage": f"{span}{side}Usage"
         for span in ("Run", "Total")
@@ -45,20 +46,13 @@ _LABELS = {
 }
 
 
-def _labelled(line: str) -> Found | None:
-    text, _, label = line.partition("  -  ")
-    if (name := _LABELS.get(label)) is None:
-        return None
-    return {name: text if text.startswith("Usr") else parse_value(text)}
-
-
-def assignment(line: str) -> Found | None:
+def _assignment(line: str) -> Found | None:
     pair = split_line(line)
     return {pair[0]: parse_value(pair[1])} if pair else None
 
 
 def _slot_property(line: str) -> Found | None:
-    found = assignment(line)
+    found = _assignment(line)
     return {"ExecuteProps": dict(found)} if found else None
 
 
@@ -82,6 +76,7 @@ class Grammar(NamedTuple):
     lines: tuple[Rule, ...] = ()
     text: tuple[str, ...] = ("Text",)  # take the other lines: one each, and the last takes the rest
     defaults: Found = {}
+    measured: bool = False  # has lines with LABELS, and may have a table of resources
 
 
 def _title(pattern: str, **constants: Value) -> tuple[Rule, ...]:
@@ -119,18 +114,17 @@ _STARTD_EVENTS = (
     "VacateClaim Drain ResourceBreak ResourceMend"
 )
 
-UNKNOWN = Grammar("FutureEvent", lines=(assignment,))
+UNKNOWN = Grammar("FutureEvent", lines=(_assignment,))
 
 GRAMMARS = {
     0: Grammar("SubmitEvent", _named(SubmitHost="Job submitted from host"), _SUBMIT, _NOTES),
     1: Grammar("ExecuteEvent", _named(ExecuteHost="Job executing on host"), _SLOT),
     2: Grammar("ExecutableErrorEvent", _title(r"\((?P<ExecuteErrorType_>#)\) .*")),
-    3: Grammar("CheckpointedEvent", _title(r"Job was checkpointed\."), (_labelled,)),
+    3: Grammar("CheckpointedEvent", _title(r"Job was checkpointed\."), measured=True),
     4: Grammar(
         "JobEvictedEvent",
         _title(r"Job was evicted\.(?: Code (?P<ReasonCode_>#) Subcode (?P<ReasonSubCode_>#))?"),
         (
-            _labelled,
             _rule(r"\(0\) (?:CPU times|Job was not checkpointed\.)"),
             _rule(r"\(1\) Job was checkpointed\.", Checkpointed=True),
             _rule(r"\(0\) Job terminated and was requeued", TerminatedAndRequeued=True),
@@ -139,10 +133,11 @@ GRAMMARS = {
         ),
         _REASON,
         {"Checkpointed": False, "TerminatedAndRequeued": False, "TerminatedNormally": False},
+        measured=True,
     ),
-    5: Grammar("JobTerminatedEvent", _title(r"Job terminated\."), (_labelled, _TICKET, *_EXIT)),
-    6: Grammar("JobImageSizeEvent", _named(Size_="Image size of job updated"), (_labelled,)),
-    7: Grammar("ShadowExceptionEvent", _title("Shadow exception!"), (_labelled,), ("Message",)),
+    5: Grammar("JobTerminatedEvent", _title(r"Job terminated\."), (_TICKET, *_EXIT), measured=True),
+    6: Grammar("JobImageSizeEvent", _named(Size_="Image size of job updated"), measured=True),
+    7: Grammar("ShadowExceptionEvent", _title("Shadow exception!"), text=("Message",), measured=True),
     8: Grammar("GenericEvent", _title("(?P<Info>.*)")),
     9: Grammar("JobAbortedEvent", _title(r"Job was aborted(?: by the user)?\."), (_TICKET,), _REASON),
     10: Grammar(
@@ -156,7 +151,7 @@ GRAMMARS = {
     ),
     13: Grammar("JobReleaseEvent", _title(r"Job was released\."), text=_REASON),
     14: Grammar("NodeExecuteEvent", _named(ExecuteHost="Node (?P<Node_>#) executing on host"), _SLOT),
-    15: Grammar("NodeTerminatedEvent", _title(r"Node (?P<Node_>#) terminated\."), (_labelled, *_EXIT)),
+    15: Grammar("NodeTerminatedEvent", _title(r"Node (?P<Node_>#) terminated\."), _EXIT, measured=True),
     16: Grammar(
         "PostScriptTerminatedEvent",
         _title(r"POST Script terminated\."),
@@ -189,7 +184,7 @@ GRAMMARS = {
     25: Grammar("GridResourceUpEvent", _title("Grid Resource Back Up"), _GRID),
     26: Grammar("GridResourceDownEvent", _title("Detected Down Grid Resource"), _GRID),
     27: Grammar("GridSubmitEvent", _title("Job submitted to grid resource"), _GRID),
-    28: Grammar("JobAdInformationEvent", _title(r"Job ad information event triggered\."), (assignment,)),
+    28: UNKNOWN._replace(name="JobAdInformationEvent"),
     33: Grammar(
         "AttributeUpdateEvent",
         _title(r"Setting job attribute (?P<Attribute>\S+) to ?(?P<Value>.*)")
@@ -233,34 +228,3 @@ GRAMMARS = {
         for number, name in enumerate(_STARTD_EVENTS.split(), 100)
     },
 }
-
-TABLE = "Partitionable Resources"
-_ROW = re.compile(r"\s+([A-Za-z_]\w{0,99})(?: \(\w+\))? *:", re.ASCII)
-_CELL = re.compile(r"\S+")
-_COLUMNS = {"Usage": "{}Usage", "Request": "Request{}", "Allocated": "{}", "Assigned": "Assigned{}"}
-
-
-def table_rows(heading: str) -> Rule:
-    """Cells can be blank, so a cell's column is the one under which it ends."""
-    words = _CELL.finditer(heading.partition(":")[2])
-    columns = [(word.end(), _COLUMNS[word[0]]) for word in words if word[0] in _COLUMNS][: len(_COLUMNS)]
-
-    def row(line: str) -> Found | None:
-        if not (label := _ROW.match(line)) or label[1] == "Reason":
-            return None
-        cells, found, position, shift = line[label.end() :], {}, 0, 0
-        for end, name in columns:
-            if not (cell := _CELL.search(cells, position)):
-                break
-            if name == "Assigned{}":
-                text = cells[cell.start() :].strip()
-            elif cell.start() < end + shift:
-                # Older versions let a wide number push the rest of its row to the right.
-                text, position, shift = cell[0], cell.end(), max(shift, cell.end() - end)
-            else:
-                continue
-            value = int(text) if text.isdecimal() and len(text) < 19 else parse_value(text)
-            found[name.format(label[1])] = text if isinstance(value, Expression) else value
-        return found
-
-    return row
