@@ -66,7 +66,10 @@ class Gap(NamedTuple):
 def document(kind: str, id: str, seconds: float, fields: dict[str, Any]) -> Document:
     """File `fields` under the record's own time, which is added to them as `@timestamp`."""
     fields["@timestamp"] = moment(seconds)
-    return Document(index_name(kind, seconds), id, orjson.dumps(fields, option=orjson.OPT_UTC_Z))
+    # A copy, because orjson leaves kilobytes of spare room in each result.
+    return Document(
+        index_name(kind, seconds), id, bytes(memoryview(orjson.dumps(fields, option=orjson.OPT_UTC_Z)))
+    )
 
 
 def moment(seconds: float) -> datetime:

@@ -83,21 +83,24 @@ class Evaluator:
         self._formulas: dict[str, Formula | None] = {}
         self._scope = classad2.ClassAd()
         self._lookup: Lookup = {}.get
-        self._in_scope: set[str] = set()  # what else the scope holds is left from earlier ads
+        self._in_scope: dict[str, Any] = {}  # mostly left from earlier ads, and set again before each use
+        self._known: dict[str, Any] = {}  # the values of this ad's expressions
 
     def enter(self, lookup: Lookup) -> None:
         self._lookup = lookup
-        self._in_scope.clear()
+        self._known = {}
         if len(self._formulas) > _MEMO_FORMULAS:
             self._formulas.clear()
-            self._scope = classad2.ClassAd()
+            self._scope, self._in_scope = classad2.ClassAd(), {}
 
-    def value(self, source: str | Formula) -> Value | None:
-        """None if the result is undefined or an error, or if the expression is not safe."""
+    def value(self, source: str | Formula, name: str = "") -> Value | None:
+        """None if it is undefined, an error or not safe. With the attribute's `name`, it is evaluated once."""
         try:
-            result: Value = self._evaluate(source, 0)
+            result: Value = self._known[name] if name in self._known else self._evaluate(source, 0)
         except NoValueError:
             return None
+        if name:
+            self._known[name] = result
         kind = type(result)  # undefined and error are of a subclass of int
         return result if kind in _SCALARS or (isinstance(result, float) and math.isfinite(result)) else None
 
@@ -105,14 +108,14 @@ class Evaluator:
         formula = (self._formulas.get(source) or self._compile(source)) if isinstance(source, str) else source
         if formula is None or depth > MAX_REFERENCE_DEPTH:
             raise NoValueError
+        known, in_scope = self._known, self._in_scope
         try:
             for name in formula.references:
-                if name not in self._in_scope:
-                    operand = self._lookup(name)
-                    if type(operand) is not int:
-                        operand = self._operand(operand, depth)
-                    self._scope[name] = operand
-                    self._in_scope.add(name)
+                operand = known[name] if name in known else self._lookup(name)
+                if type(operand) is not int:
+                    operand = known[name] = self._operand(operand, depth)
+                if in_scope.get(name) is not operand:
+                    self._scope[name] = in_scope[name] = operand
             return formula.tree.eval(self._scope)
         except Exception as error:  # the bindings raise several unrelated types
             raise NoValueError from error

@@ -8,7 +8,8 @@ import orjson
 
 # What is plain means the same in both languages. A whole number this short fits any field, even a date.
 _NOT_PLAIN = re.compile(
-    r'=(?! [0-9]{1,11}+\n| "[^"=\\\x00-\x1f]{0,2000}+"\n| [0-9]{1,15}+\.[0-9]{1,30}+\n| true\n| false\n)([^\n]*+)'
+    r'=(?! [0-9]{1,11}+\n| "[^"=\\\x00-\x1f]{0,2000}+"\n'
+    r"| [0-9]{1,15}+\.[0-9]{1,30}+\n| true\n| false\n)([^\n]*+)"
 )
 
 

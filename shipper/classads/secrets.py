@@ -1,11 +1,14 @@
 """What must never leave the host: some attributes whole, and tokens inside any text."""
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from shipper.classads.values import Expression
 
 MASK = "***"
+
+_NUMBERS = (int, bool, float)
 
 _CREDENTIAL = (
     r"(?:token|secret|password|passwd|passphrase|credentials?|signature|authz"
@@ -50,7 +53,12 @@ _ANY_HINT = re.compile("|".join(sorted(_HINTS)))
 
 def is_secret(name: str, value: object = "") -> bool:
     """A number is no secret, whatever its name: a GPU has a Capability too."""
-    return not isinstance(value, int | float) and _SECRET_NAME.fullmatch(name) is not None
+    return _is_secret_name(name) and not isinstance(value, _NUMBERS)
+
+
+@lru_cache(maxsize=4096)
+def _is_secret_name(name: str) -> bool:
+    return _SECRET_NAME.fullmatch(name) is not None
 
 
 def mask(text: str) -> str:
@@ -70,9 +78,11 @@ def scrub(value: Any) -> Any:
     if isinstance(value, list):
         return [scrub(item) for item in value]
     if isinstance(value, dict):
-        return {
-            name: item if isinstance(item, int | float) else scrub(item)
-            for name, item in value.items()
-            if not is_secret(name, item)
-        }
+        scrubbed = {}
+        for name, item in value.items():
+            if type(item) in _NUMBERS:
+                scrubbed[name] = item
+            elif not _is_secret_name(name):
+                scrubbed[name] = scrub(item)
+        return scrubbed
     return value

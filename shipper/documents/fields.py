@@ -73,7 +73,7 @@ class Placer:
         evaluator = self._evaluator
         evaluator.enter(partial(self._value_unless_hidden if self._rules.hide_any else self.value, ad))
         for name, text in ad[EXPR].items():
-            if text != "undefined" and (value := evaluator.value(text)) is not None:
+            if text != "undefined" and (value := evaluator.value(text, name)) is not None:
                 found.append((name, value))
         derived = self._derive(ad) if self._rules.derived and self._derives else {}
         for name, value in found:

@@ -1,5 +1,6 @@
 """An attribute's place in a document, which depends only on its name and its value's type."""
 
+from collections import defaultdict
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,6 +16,17 @@ MAX_TEXT_LENGTH = 100_000
 TOP, NUM, STR, BOOL, EXPR, SECRET, LONG, BROKEN = range(8)
 
 END_OF_DATES_SECONDS = 253402300800  # the year 10000
+
+_NUMBERS = (int, float)
+_VALUE_TYPES: dict[str, tuple[type, ...]] = {
+    "keyword": (str,),
+    "text": (str,),
+    "boolean": (bool,),
+    "double": _NUMBERS,
+    "long": _NUMBERS,
+    "date": _NUMBERS,
+}
+_WHOLE_NUMBERS = {"long": (-(2**63), 2**63), "date": (0, END_OF_DATES_SECONDS)}
 
 Entry = tuple[int, str, Any]  # the place, the key there, and the value
 Ad = list[dict[str, Any]]  # the keys and values in each place
@@ -33,7 +45,10 @@ class Places:
     def __init__(self, kind: str) -> None:
         own = [field for field in catalog.fields(kind) if "derived" not in field.flags]
         self.known = {field.name.lower(): field for field in own if "." not in field.name}
-        self._members = {field.name: field.type for field in own if "." in field.name}
+        self._members: dict[str, dict[str, str]] = defaultdict(dict)
+        for field in own:
+            parent, _, member = field.name.rpartition(".")
+            self._members[parent][member] = field.type
         self.derived = {
             field.name: Name(custom_name(field.name), field.name, field.type, secret=False)
             for field in catalog.fields(kind)
@@ -47,20 +62,21 @@ class Places:
         return Name(custom, field.name if field else "", field.type if field else "", is_secret(custom))
 
     def entry(self, name: Name, value: Value) -> Entry:
-        if isinstance(value, bool):
-            place = BOOL
-        elif isinstance(value, int | float):
+        kind = type(value)
+        if kind is int or kind is float:
             place = NUM
+        elif kind is bool:
+            place = BOOL
         elif name.secret:
             return SECRET, name.custom, None
-        elif isinstance(value, str):
-            if len(value) > MAX_TEXT_LENGTH:
-                return LONG, name.custom, (name, type(value)(value[:MAX_TEXT_LENGTH]))
-            if isinstance(value, Expression):
-                return EXPR, name.custom, value
-            place, value = STR, mask(value)
-        else:
+        elif not isinstance(value, str):
             return self._compound_entry(name, scrub(value))
+        elif len(value) > MAX_TEXT_LENGTH:
+            return LONG, name.custom, (name, type(value)(value[:MAX_TEXT_LENGTH]))
+        elif kind is Expression:
+            return EXPR, name.custom, value
+        else:
+            place, value = STR, mask(value)
         return (TOP, name.field, value) if _fits(value, name.type) else (place, name.custom, value)
 
     def _compound_entry(self, name: Name, value: Any) -> Entry:
@@ -68,16 +84,11 @@ class Places:
         if len(text) > MAX_TEXT_LENGTH:
             return LONG, name.custom, (name._replace(field="", type=""), text[:MAX_TEXT_LENGTH])
         if isinstance(value, dict):
-            if name.type == "object" and all(self._member_fits(name, *member) for member in value.items()):
+            if name.type == "object" and _members_fit(value, self._members[name.field]):
                 return TOP, name.field, value
         elif all(isinstance(item, str) for item in value):
             return (TOP, name.field, value) if _fits("", name.type) else (STR, name.custom, value)
         return STR, name.custom, text
-
-    def _member_fits(self, name: Name, member: str, value: Any) -> bool:
-        kind = self._members.get(f"{name.field}.{member}")
-        # The engines read a dot as one more level, even in a member that is not mapped.
-        return member.isidentifier() if kind is None else value is None or _fits(value, kind)
 
 
 def new_ad() -> Ad:
@@ -88,13 +99,17 @@ def custom_name(name: str) -> str:
     return name.lower().replace(".", "_").strip() or "_"
 
 
-def _fits(value: Value, kind: str) -> bool:
-    if isinstance(value, str):
-        return kind in ("keyword", "text")
-    if isinstance(value, bool):
-        return kind == "boolean"
-    if not isinstance(value, int | float):
+def _fits(value: Any, field_type: str) -> bool:
+    if type(value) not in _VALUE_TYPES.get(field_type, ()):
         return False
-    if kind == "long":
-        return value == int(value) and -(2**63) <= value < 2**63
-    return kind == "double" or (kind == "date" and value == int(value) and 0 <= value < END_OF_DATES_SECONDS)
+    whole_numbers = _WHOLE_NUMBERS.get(field_type)
+    return whole_numbers is None or (value % 1 == 0 and whole_numbers[0] <= value < whole_numbers[1])
+
+
+def _members_fit(members: dict[str, Any], field_types: dict[str, str]) -> bool:
+    for member, value in members.items():
+        field_type = field_types.get(member)
+        # The engines read a dot as one more level, even in a member that is not mapped.
+        if not (member.isidentifier() if field_type is None else value is None or _fits(value, field_type)):
+            return False
+    return True

@@ -10,7 +10,7 @@ from shipper.classads.values import Expression, parse_value
 from shipper.documents.layout import Layout, layout_of
 from shipper.documents.places import BROKEN, TOP, Ad, Entry, Places, new_ad
 
-_MEMO_CHARACTERS = 1_000_000
+_MEMO_CHARACTERS = 200_000
 _MEMO_LAYOUTS = 200
 
 
@@ -64,7 +64,7 @@ class AdReader:
         return entry
 
     def _layout(self, plain: dict[str, Any]) -> Layout | None:
-        in_order = tuple(plain), tuple(map(type, plain.values()))
+        in_order = (*plain,), (*map(type, plain.values()),)
         if layout := self._layouts_in_order.get(in_order):
             return layout
         attributes = frozenset(zip(*in_order, strict=True))

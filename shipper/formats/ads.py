@@ -56,6 +56,7 @@ class AdConverter(Converter):
         torn, lines = split_torn(lines, self.placer.places.known.__contains__)
         if any(not line.startswith("***") for line in torn):
             yield remains("a torn record: the writer stopped before its end", torn)
+        lines = [line for line in lines if not line.startswith("***")]
         ad = self.placer.read(lines)
         if any(ad[:BROKEN]):
             if ad[BROKEN]:

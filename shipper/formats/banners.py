@@ -9,11 +9,7 @@ from shipper.records import Document, Rejected, digest
 EPOCH_BANNER = re.compile(r"\*\*\* ([A-Z]+) ClusterId=")
 
 _BANNER = re.compile(rb"\n\*\*\*[^\n]*\n")
-_BANNER_FIELD = r'\w+ ?= ?(?:-?\d+|"[^"]*"|\?)'
-# A banner that lost its end has the next record's first attribute glued to it.
-_WHOLE_BANNER = re.compile(
-    rf"\*\*\*(?: [A-Z]+)?(?: +{_BANNER_FIELD})*(?<![^\d\"*?])\s*|\*\*\*[^=]*", re.ASCII
-)
+_BANNER_NAMES = (" CompletionDate", " CurrentTime", " Owner", " ProcId", " ClusterId", " Offset")
 _HEAD_BYTES = 65536
 
 
@@ -33,7 +29,7 @@ def boundary(data: bytes) -> int:
     if not start or b"\n" not in data:
         return 0
     end = data.index(b"\n", start) + 1
-    return end if _WHOLE_BANNER.fullmatch(text_of(data[start:end])) else start
+    return end if _is_whole(text_of(data[start:end])) else start
 
 
 class BannerConverter(AdConverter):
@@ -43,7 +39,7 @@ class BannerConverter(AdConverter):
         while (end := _end_of_ad(text, start)) >= 0:
             after = text.find("\n", end + 1) + 1 or len(text)
             banner = text[end + 1 : after]
-            if not (whole := _WHOLE_BANNER.fullmatch(banner)):
+            if not (whole := _is_whole(banner)):
                 banner = ""
             converted += self.record(text[start:end], banner)
             start = after if whole else end + 1
@@ -57,3 +53,9 @@ def _end_of_ad(text: str, start: int) -> int:
     # Finding one character is twenty times faster than finding four, and the first star is usually the one.
     end = text.find("*", start + 1) - 1
     return end if end < 0 or text.startswith("\n***", end) else text.find("\n***", end)
+
+
+def _is_whole(banner: str) -> bool:
+    """A banner that lost its end has the next record's first attribute glued to it."""
+    before, equals, _ = banner.rpartition(" = ")
+    return not equals or before.endswith(_BANNER_NAMES)

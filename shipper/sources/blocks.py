@@ -12,7 +12,8 @@ from shipper.records import Document, Rejected
 
 log = logging.getLogger(__name__)
 
-BLOCK_BYTES = 2**20
+BLOCK_BYTES = 2**18  # small enough for its copies to stay in the processor's cache
+START_BYTES = 2**20  # by which a file is recognised
 MAX_RECORD_BYTES = 32 * 2**20
 
 _OVERLAP_BYTES = 4096  # more than the mark that ends a record

@@ -1,17 +1,13 @@
 """Reads whole files once, on several cores where their records allow it."""
 
 import gzip
-import multiprocessing
 import os
-import signal
 import sys
 import time
 import zlib
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import ExitStack
-from functools import cache
+from functools import cache, partial
 from io import BufferedReader
 from itertools import chain, islice
 from pathlib import Path
@@ -23,11 +19,10 @@ from shipper.formats.format import Converter, Format, Origin
 from shipper.records import Document, Rejected, digest
 from shipper.settings import Settings
 from shipper.sources import blocks, htcondor_config
+from shipper.sources.parallel import Converted, convert_in_order
 
 _MAX_WORKERS = 4
-_BLOCKS_WORTH_WORKERS = 12
-
-Converted = list[Document | Rejected]
+_BLOCKS_WORTH_WORKERS = 16
 
 
 class _Stream:
@@ -58,9 +53,9 @@ def read_file(
     """A file's documents, block by block. `advance` is told how many bytes of the file each block took."""
     with ExitStack() as stack:
         raw, modified_seconds = _open(path, stack)
-        stream = _Stream(gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw, str(path))
-        start = stream.read(blocks.BLOCK_BYTES, 0)
-        if not start.strip() and len(start) < blocks.BLOCK_BYTES:
+        read = _Stream(gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw, str(path)).read
+        start = read(blocks.START_BYTES, 0)
+        if not start.strip() and len(start) < blocks.START_BYTES:
             return
         format = formats.named(kind or _recognise(path, start))
         head = format.head(start)
@@ -71,7 +66,7 @@ def read_file(
             modified_seconds=modified_seconds,
             identity=head.identity if head else digest(start),
         )
-        source = blocks.all_blocks(stream.read, format.boundary, final=True)
+        source = blocks.all_blocks(read, format.boundary, final=True)
         told, empty = 0, True
         for converted in convert_all(format, format.converter(origin, settings), source):
             empty = empty and not converted
@@ -112,40 +107,11 @@ def convert_all(
     format: Format, converter: Converter, source: Iterator[blocks.Block], *, alone: bool = False
 ) -> Iterator[Converted]:
     """In order. Unless it must work `alone`, a large file is shared among child processes."""
+    convert = partial(blocks.convert, converter, format.boundary)
     workers = 1 if alone or format.joins else min(len(os.sched_getaffinity(0)), _MAX_WORKERS)
-    for block in source if workers == 1 else islice(source, 1):
-        yield blocks.convert(converter, format.boundary, block)
-    ahead = deque(islice(source, _BLOCKS_WORTH_WORKERS))
-    if len(ahead) < _BLOCKS_WORTH_WORKERS:
-        yield from (blocks.convert(converter, format.boundary, block) for block in ahead)
+    ahead = list(islice(source, _BLOCKS_WORTH_WORKERS if workers > 1 else 0))
+    if len(ahead) == _BLOCKS_WORTH_WORKERS:
+        yield from convert_in_order(convert, chain(ahead, source), workers)
     else:
-        source = chain((ahead.popleft() for _ in range(len(ahead))), source)
-        yield from _convert_in_workers(format, converter, source, workers)
+        yield from map(convert, chain(ahead, source))
     yield list(converter.unsettled())
-
-
-def _convert_in_workers(
-    format: Format, converter: Converter, source: Iterator[blocks.Block], workers: int
-) -> Iterator[Converted]:
-    fork = multiprocessing.get_context("fork")
-    with ProcessPoolExecutor(workers, fork, _start_worker, (format, converter)) as pool:
-        pending: deque[Future[Converted]] = deque()
-        for block in source:
-            pending.append(pool.submit(_work, block))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
-
-
-_worker: tuple[Format, Converter]
-
-
-def _start_worker(format: Format, converter: Converter) -> None:
-    global _worker
-    _worker = format, converter
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def _work(block: blocks.Block) -> Converted:
-    format, converter = _worker
-    return blocks.convert(converter, format.boundary, block)

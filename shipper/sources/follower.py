@@ -235,7 +235,7 @@ class Follower(Source):
                 tail.rewind()
             self._resumed.discard(tail)
             if not position.offset:
-                formats.require(self.location.format, tail.bytes_at(blocks.BLOCK_BYTES, 0), position.name)
+                formats.require(self.location.format, tail.bytes_at(blocks.START_BYTES, 0), position.name)
             self._note(tail, None)
             if (records := tail.read()) is not None:
                 return records

@@ -69,7 +69,7 @@ class Tail:
 
     def head(self) -> Head | None:
         return self._format.head(self.bytes_at(_HEAD_BYTES, 0)) or self._format.head(
-            self.bytes_at(blocks.BLOCK_BYTES, 0)
+            self.bytes_at(blocks.START_BYTES, 0)
         )
 
     def has_news(self) -> bool:
