@@ -34,7 +34,9 @@ def metric_document(
         "series": series,
         "pool": pool,
         "interval_seconds": interval_seconds,
-        "lifetime_seconds": lifetime_seconds or LIFETIME_INTERVALS * interval_seconds,
+        "lifetime_seconds": LIFETIME_INTERVALS * interval_seconds
+        if lifetime_seconds is None
+        else lifetime_seconds,
         **extra,
     }
     present = {field: given for field, given in fields.items() if given is not None}

@@ -7,9 +7,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from shipper.documents.fields import Ad, Placer
+from shipper.documents.fields import Placer
 from shipper.documents.metrics import interval_start
-from shipper.documents.places import TOP
+from shipper.documents.places import TOP, Ad
 from shipper.documents.site_rules import SiteRules
 from shipper.records import Document, digest, document
 from shipper.settings.attributes import Attributes
@@ -24,7 +24,7 @@ SLOT_ATTRIBUTES = (  # noqa: SIM905
 ).split()
 
 # A submitter has one ad for each schedd, and one accounting ad for each negotiator.
-IDENTITY = ("MyType", "Name", "ScheddName", "NegotiatorName", "SubmitterTag", "GlobalJobId")
+IDENTITY = ("MyType", "Name", "ScheddName", "NegotiatorName", "SubmitterTag", "GlobalJobId", "StatisticsBy")
 
 _TIMES = ("ServerTime", "LastHeardFrom", "MyCurrentTime", "EnteredCurrentStatus", "QDate")
 _USER_ATTRIBUTES = (
@@ -32,7 +32,7 @@ _USER_ATTRIBUTES = (
     *("PreemptingOwner", "PreemptingUser", "LastNegotiationCycleSubmitters*"),
 )
 _GROUP_AND_USER = ("AccountingGroup", "ChildAccountingGroup", "PreemptingAccountingGroup")
-_NAMED_AFTER_USERS = ("submitter", "accounting")
+_NAMED_AFTER_USERS = ("submitter", "accounting", "ownerstatistics", "groupstatistics")
 
 
 def pool_name(collectors: str) -> str:
@@ -63,20 +63,29 @@ def statistic_pattern(groups: Iterable[str] = ()) -> re.Pattern[str]:
     )
 
 
+def names_a_user(attribute: str) -> bool:
+    return _OF_A_USER.fullmatch(attribute) is not None
+
+
+_OF_A_USER = re.compile(rf"{statistic_pattern().pattern}|DIAG_C[CF]S.*", re.IGNORECASE)
+
+
 class Snapshots:
     def __init__(self, rules: Attributes) -> None:
         self.placer = cache(lambda my_type: Placer("pool", rules_for(my_type, rules)))
-        self._per_owner = statistic_pattern().fullmatch
 
     def document(
         self, my_type: str, ad: Ad, interval_seconds: int, pool: str = "", seconds: float | None = None
     ) -> Document:
-        """`ad` comes from `placer(my_type)`. Without `pool` and `seconds`, it says where and when it is from."""
+        """`ad` comes from `placer(my_type)`. Its own pool and time are the defaults."""
         placer = self.placer(my_type)
         known = placer.evaluate(ad)[TOP]
-        if my_type == "Scheduler":  # the schedd's own agent reports these, with the owner as a value
+        if my_type in (
+            "Scheduler",
+            "ScheddStatistics",
+        ):  # OwnerStatistics has these, with the owner as a value
             for place in ad:
-                for name in list(filter(self._per_owner, place)):
+                for name in list(filter(names_a_user, place)):
                     del place[name]
         if seconds is None:
             seconds = next((known[name] for name in _TIMES if known.get(name)), 0)

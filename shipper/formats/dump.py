@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 
 from shipper.classads.lines import join_strings, parse_lines
-from shipper.documents.fields import Ad, Placer
+from shipper.documents.fields import Placer
 from shipper.documents.jobs import is_finished, job_document
+from shipper.documents.places import Ad
 from shipper.documents.pool import Snapshots
 from shipper.formats.ads import STARTS_WITH_AD, AdConverter, text_of
 from shipper.formats.format import Format, Head, Origin

@@ -39,6 +39,7 @@ class Worker:
     """
 
     def __init__(self) -> None:
+        self.interrupted = False
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def __enter__(self) -> Self:
@@ -53,18 +54,22 @@ class Worker:
         return result
 
     def stream(self, function: Function, *arguments: Any, timeout_seconds: float) -> Iterator[Any]:
-        """What a generator function yields, as it comes. The timeout is for all of it."""
+        """What a generator function yields, as it comes. The timeout is for all the waiting."""
         deadline = time.monotonic() + timeout_seconds
         process, pipe = self._child = self._child or _spawn()
         last = False
         try:
+            if self.interrupted:
+                raise WorkerError("interrupted")
             pipe.send((function, arguments))
             while not last:
                 if not pipe.poll(max(deadline - time.monotonic(), 0)):
                     raise WorkerError(f"no answer within {timeout_seconds:g} s")
                 last, result = pipe.recv()
                 if not last:
+                    left_seconds = deadline - time.monotonic()
                     yield result
+                    deadline = time.monotonic() + left_seconds
         except (EOFError, OSError):
             self.close()
             raise WorkerError(f"the child process ended: {_fate(process.returncode)}") from None
@@ -75,7 +80,8 @@ class Worker:
             raise result
 
     def interrupt(self) -> None:
-        """Make the call that is under way fail now."""
+        """Make the call that is under way fail now, and every later one."""
+        self.interrupted = True
         if child := self._child:
             child[0].kill()
 
@@ -92,7 +98,7 @@ def _spawn() -> tuple["subprocess.Popen[bytes]", Connection]:
     with ours, theirs:
         process = subprocess.Popen(
             [sys.executable, "-P", "-c", f"import {__name__} as w; w._serve()", str(os.getpid())],
-            stdin=theirs,
+            stdin=theirs.fileno(),
             stdout=2,  # ours is for results
             env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             process_group=0,  # out of the reach of Ctrl-C
@@ -105,7 +111,8 @@ def _fate(code: int) -> str:
 
 
 def _serve() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    libc = ctypes.CDLL(None)
+    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != int(sys.argv[1]):
         return
     for ignored in (signal.SIGINT, signal.SIGHUP):
@@ -117,6 +124,7 @@ def _serve() -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             pipe.send((True, _answer(pipe, pipe.recv_bytes())))
+            libc.malloc_trim(0)  # or it would stay as large as its largest answer
 
 
 def _answer(pipe: Connection, request: bytes) -> ShipperError | None:
