@@ -55,7 +55,7 @@ def shipped() -> dict[str, Json]:
     package = Path(__file__).parents[1]
     in_wheel = package / "index_templates"
     folder = in_wheel if in_wheel.is_dir() else package.parent / "index_templates"
-    return {path.stem: orjson.loads(path.read_bytes()) for path in sorted(folder.glob("*.json"))}
+    return {path.stem: orjson.loads(path.read_bytes()) for path in sorted(folder.iterdir())}
 
 
 def ensure(connection: Connection, settings: Settings, kinds: Iterable[str] | None = None) -> None:

@@ -132,3 +132,17 @@ def test_any_label_is_a_keyword_and_ganglias_notes_are_not_mapped(cluster):
     fields = cluster.request("GET", f"{index}/_field_caps", fields="labels.*,ganglia.*")["fields"]
     assert fields["labels.day"]["keyword"]["searchable"]
     assert "ganglia.units" not in fields
+
+
+def test_every_field_of_the_sample_documents_has_a_mapping_that_takes_it(cluster, shipper, samples):
+    own = Cluster(cluster.url, f"{cluster.prefix}-samples")
+    shipper("ship", *samples.glob("spool/*"), *samples.glob("log/*"), *own.flags)
+    for kind in ("jobs", "runs", "slotruns", "events", "logs"):
+        listed = {field.name for field in catalog.fields(kind)}
+        listed |= {"@timestamp", "custom", "expr", "truncated", "usage"}
+        documents = own.documents(kind)
+        assert {name for document in documents for name in document} - listed == set()
+        assert {f"usage.{name}" for document in documents for name in document.get("usage", {})} <= listed
+        assert (
+            own.count(kind, {"bool": {"must_not": {"exists": {"field": "_ignored"}}}}) == len(documents) > 0
+        )
