@@ -18,7 +18,7 @@ MAX_REFERENCES = 100
 MAX_REFERENCE_DEPTH = 8
 MAX_OPERAND_LENGTH = 4000
 
-_MEMO_FORMULAS = 1000
+_MEMO_FORMULAS = 400
 _SCALARS = (int, bool, str)
 _HARMLESS_FUNCTIONS = frozenset(
     "ifthenelse isundefined iserror isstring isinteger isreal isboolean islist int real string bool "  # noqa: SIM905
@@ -53,9 +53,9 @@ def compile_formula(text: str, *, trusted: bool = False) -> Formula:
     """An administrator's expression is `trusted`: in the new syntax, and free to call more functions."""
     if len(text) > MAX_EXPRESSION_LENGTH:
         raise NoValueError(f"it is longer than {MAX_EXPRESSION_LENGTH} characters")
-    code = _STRING.sub(" ", text).lower()
-    if odd := _READABLE.sub("", code, 1):
-        raise NoValueError(f"it holds {odd[0]!r} outside a string")
+    code = (_STRING.sub(" ", text) if '"' in text else text).lower()
+    if not _READABLE.fullmatch(code):
+        raise NoValueError(f"it holds {_READABLE.sub('', code, 1)[0]!r} outside a string")
     references = []
     for word in _NAME.findall(code):
         name = word.rstrip("( \t\n")
@@ -94,7 +94,7 @@ class Evaluator:
             self._scope, self._in_scope = classad2.ClassAd(), {}
 
     def value(self, source: str | Formula, name: str = "") -> Value | None:
-        """None if it is undefined, an error or not safe. With the attribute's `name`, it is evaluated once."""
+        """None if it is undefined, an error or not safe. Given its `name`, it is evaluated only once."""
         try:
             result: Value = self._known[name] if name in self._known else self._evaluate(source, 0)
         except NoValueError:

@@ -7,10 +7,7 @@ from typing import Any
 import orjson
 
 # What is plain means the same in both languages. A whole number this short fits any field, even a date.
-_NOT_PLAIN = re.compile(
-    r'=(?! [0-9]{1,11}+\n| "[^"=\\\x00-\x1f]{0,2000}+"\n'
-    r"| [0-9]{1,15}+\.[0-9]{1,30}+\n| true\n| false\n)([^\n]*+)"
-)
+_NOT_PLAIN = re.compile(r'= (?![0-9]{1,11}+\n|"[^"]*+"\n|[0-9]{1,15}+\.[0-9]++\n|true\n|false\n)([^\n]*+)')
 
 
 def split_plain(text: str) -> tuple[dict[str, Any], list[str]] | None:
@@ -23,9 +20,11 @@ def split_plain(text: str) -> tuple[dict[str, Any], list[str]] | None:
     for at in range(1, len(parts), 2):
         before, _, name = parts[at - 1].rpartition("\n")
         kept.append(before)
-        others.append(f"{name}={parts[at]}")
+        others.append(f"{name}= {parts[at]}")
     kept.append(parts[-1][:-1])
     lines = "".join(kept)
+    if "\\" in lines:  # in a ClassAd it stands for itself
+        lines = lines.replace("\\", "\\\\")
     members = lines.replace("\n", ',"')
     try:
         plain = orjson.loads("{" + members[1:].replace(" = ", '": ') + "}")

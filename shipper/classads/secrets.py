@@ -71,6 +71,26 @@ def mask(text: str) -> str:
     return text
 
 
+def may_hold_secret(text: str) -> bool:
+    """A quick test. No hint has a digit, and the texts of a cluster's jobs differ in little else."""
+    return _has_hint(text.encode().translate(None, b"0123456789"))
+
+
+@lru_cache(maxsize=256)
+def _has_hint(text: bytes) -> bool:
+    return _ANY_HINT.search(text.decode().lower()) is not None
+
+
+@lru_cache(maxsize=1024)
+def _mask_short(text: str) -> str:
+    return mask(text)
+
+
+def mask_recurring(text: str) -> str:
+    """For text that is likely to come again."""
+    return _mask_short(text) if len(text) < 2000 else mask(text)
+
+
 def scrub(value: Any) -> Any:
     """A list or nested ad as plain data, with no secret at any depth."""
     if isinstance(value, str):

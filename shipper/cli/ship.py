@@ -41,25 +41,28 @@ def command(settings: Settings, files: Sequence[Path], kind: str | None, as_json
             raise ConfigError(f"{path}: there is no such file.")
     since_seconds = config.since_seconds(settings)
     dead_letters = DeadLetters(settings.state_dir, "ship")
-    kinds: Counter[str] = Counter()
+    indices: Counter[str] = Counter()
     refused_files = 0
     with _sink(settings, dead_letters) as deliver, _progress(files, settings) as advance:
         for path in files:
             try:
                 for converted in read_file(path, settings, kind, advance):
-                    documents = [
-                        r for r in converted if isinstance(r, Document) and not r.is_before(since_seconds)
-                    ]
+                    documents = [record for record in converted if isinstance(record, Document)]
+                    if len(documents) < len(converted):
+                        dead_letters.add(
+                            str(path), [record for record in converted if isinstance(record, Rejected)]
+                        )
+                    if since_seconds:
+                        documents = [
+                            document for document in documents if not document.is_before(since_seconds)
+                        ]
                     deliver(documents)
-                    kinds.update(document.kind for document in documents)
-                    dead_letters.add(
-                        str(path), [record for record in converted if isinstance(record, Rejected)]
-                    )
+                    indices.update([document.index for document in documents])
             except InputError as error:
                 click.echo(f"condor-shipper: {error}", err=True)
                 refused_files += 1
     if settings.url:
-        _print_summary(kinds, dead_letters.count, as_json)
+        _print_summary(indices, dead_letters.count, as_json)
     if dead_letters.count:
         raise ShipperError(f"{dead_letters.count} records were set aside. They are in {dead_letters.path}.")
     if refused_files:
@@ -97,7 +100,10 @@ def _progress(files: Sequence[Path], settings: Settings) -> Iterator[Callable[[i
         yield lambda size: bar.advance(task, size)
 
 
-def _print_summary(kinds: Counter[str], dead_letters: int, as_json: bool) -> None:
+def _print_summary(indices: Counter[str], dead_letters: int, as_json: bool) -> None:
+    kinds: Counter[str] = Counter()
+    for index, count in indices.items():
+        kinds[index.partition("-")[0]] += count
     if as_json:
         print_json({"documents": kinds.total(), "kinds": dict(kinds), "dead_letters": dead_letters})
     else:

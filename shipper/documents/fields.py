@@ -1,11 +1,11 @@
 """Turns an ad's attributes into a document's fields."""
 
 from collections.abc import Mapping
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 from shipper.classads.expressions import Evaluator
-from shipper.classads.secrets import mask
+from shipper.classads.secrets import mask_recurring
 from shipper.classads.values import Expression, Value
 from shipper.documents.places import (
     BOOL,
@@ -25,7 +25,6 @@ from shipper.documents.site_rules import SiteRules
 from shipper.settings.attributes import Attributes
 
 _CUSTOM = (("num", NUM), ("str", STR), ("bool", BOOL))
-_mask_short = lru_cache(maxsize=512)(mask)
 _NOT_SAFE = Expression("time()")
 
 
@@ -122,8 +121,8 @@ class Placer:
         fields = ad[TOP]
         if ad[LONG]:
             fields["truncated"] = [self._cut(ad, *long) for long in ad[LONG].values()]
-        if ad[EXPR]:
-            self._mask_expressions(ad[EXPR])
+        for name, text in ad[EXPR].items():
+            ad[EXPR][name] = mask_recurring(text)
         if self._rules.hide_any:
             for place in (TOP, NUM, STR, BOOL, EXPR):
                 self._rules.hide(ad[place])
@@ -136,8 +135,3 @@ class Placer:
     def _cut(self, ad: Ad, name: Name, start: str) -> str:
         place, key, _ = self._put(ad, name, start)
         return {TOP: "", STR: "custom.str.", EXPR: "expr."}[place] + key
-
-    @staticmethod
-    def _mask_expressions(expressions: dict[str, str]) -> None:
-        for name, text in expressions.items():
-            expressions[name] = _mask_short(text) if len(text) < 2000 else mask(text)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from shipper.classads.lines import split_line
 from shipper.classads.values import Value
-from shipper.documents.places import TOP, Places
+from shipper.documents.places import SECRET, TOP, Places
 
 _EXAMPLES: dict[type, tuple[Value, ...]] = {int: (1,), float: (1.0, 0.5), str: ("",), bool: (True,)}
 
@@ -27,7 +27,7 @@ def layout_of(places: Places, attributes: Iterable[tuple[str, type]]) -> Layout 
         if kind not in _EXAMPLES or split_line(f"{name}=") != (name, ""):
             return None
         (place, key), *others = {places.entry(places.name(name), example)[:2] for example in _EXAMPLES[kind]}
-        if kind is str:
+        if kind is str and place != SECRET:
             texts.append(name)
         if others:
             undecided.append(name)

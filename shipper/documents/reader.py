@@ -5,34 +5,39 @@ from typing import Any
 
 from shipper.classads.lines import opens_string, split_line
 from shipper.classads.plain import split_plain
-from shipper.classads.secrets import mask
+from shipper.classads.secrets import mask_recurring, may_hold_secret
 from shipper.classads.values import Expression, parse_value
 from shipper.documents.layout import Layout, layout_of
-from shipper.documents.places import BROKEN, TOP, Ad, Entry, Places, new_ad
+from shipper.documents.places import BROKEN, MAX_TEXT_LENGTH, TOP, Ad, Entry, Places, new_ad
 
 _MEMO_CHARACTERS = 200_000
 _MEMO_LAYOUTS = 200
 
 
 class AdReader:
-    """Jobs resemble each other, so it remembers layouts, lines, and the strings that hold no secret."""
+    """Jobs resemble each other, so it remembers their layouts and their lines."""
 
     def __init__(self, places: Places) -> None:
         self._places = places
         self._layouts_in_order: dict[object, Layout | None] = {}
         self._layouts: dict[object, Layout | None] = {}
         self._entries: dict[str, Entry] = {}
-        self._harmless: set[str] = set()
         self._characters = 0
 
     def read_regular(self, text: str) -> Ad | None:
-        """The quick way. None unless each line is one attribute, and no name comes twice."""
-        if (parts := split_plain(text)) is None or (layout := self._layout(parts[0])) is None:
-            return None
-        plain, lines = parts
+        """None unless each line is one attribute, and no name comes twice."""
+        parts = split_plain(text) if len(text) <= MAX_TEXT_LENGTH else None
+        layout = self._layout(parts[0]) if parts else None
+        plain, lines = parts if parts and layout else ({}, text.split("\n"))
         count = len(plain) + len(lines)
-        self._mask(plain, layout.texts)
         ad = self.read(lines)
+        if layout:
+            self._add_plain(ad, plain, layout)
+        return ad if sum(map(len, ad)) == count and not ad[BROKEN] else None
+
+    def _add_plain(self, ad: Ad, plain: dict[str, Any], layout: Layout) -> None:
+        if may_hold_secret("\n".join(map(plain.__getitem__, layout.texts))):
+            plain.update({name: mask_recurring(plain[name]) for name in layout.texts})
         for name in layout.undecided:
             place, key, value = self._places.entry(self._places.name(name), plain.pop(name))
             ad[place][key] = value
@@ -40,12 +45,10 @@ class AdReader:
             ad[place].update(zip(keys, map(plain.pop, names)))  # noqa: B905 - a keyword slows the call
         plain.update(ad[TOP])
         ad[TOP] = plain
-        return ad if sum(map(len, ad)) == count and not ad[BROKEN] else None
 
     def read(self, lines: Iterable[str]) -> Ad:
         if self._characters > _MEMO_CHARACTERS:
             self._entries.clear()
-            self._harmless.clear()
             self._characters = 0
         ad = new_ad()
         for line in lines:
@@ -75,12 +78,3 @@ class AdReader:
                 del memo[next(iter(memo))]
             memo.setdefault(key, layout)
         return layout
-
-    def _mask(self, plain: dict[str, Any], names: list[str]) -> None:
-        unseen = set(map(plain.__getitem__, names)) - self._harmless
-        together = "\n".join(unseen)
-        if mask(together) == together:
-            self._harmless |= unseen
-            self._characters += len(together)
-        else:
-            plain.update({name: mask(plain[name]) for name in names if plain[name] in unseen})

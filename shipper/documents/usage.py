@@ -53,13 +53,14 @@ def _usage(
         nodes, cores = 0, 0.0
     elif (cores := ad.get("CpusProvisioned") or ad.get("RequestCpus", -1)) >= 0:
         cores *= nodes
-    gpus = max(ad.get("GpusProvisioned", ad.get("RequestGpus", 0)), 0) * nodes
+    gpus = ad.get("GpusProvisioned", ad.get("RequestGpus", 0))
+    gpus = gpus * nodes if gpus > 0 else 0
     usage = {"cores": cores, "gpus": gpus} if cores >= 0 else {"gpus": gpus}
 
     if wall is not None and wall >= 0:
         usage["gpu_hours"] = gpus * wall / 3600
         if cores >= 0:
-            kept = min(max(kept, 0), wall)
+            kept = wall if kept > wall else kept if kept > 0 else 0
             kept_hours, evicted_hours = cores * kept / 3600, cores * (wall - kept) / 3600
             usage["core_hours"] = kept_hours + evicted_hours
             usage["good_core_hours"] = kept_hours if kept_is_good else 0.0
@@ -69,15 +70,14 @@ def _usage(
     cpu = _cpu_seconds(ad, "RemoteUserCpu", "RemoteSysCpu")
     if cpu is not None or lifetime_cpu is not None:
         usage["cpu_hours"] = max(cpu or 0, lifetime_cpu or 0) / 3600
-    ran = last_run is not None and last_run > 0
-    if last_run and ran and cpu is not None and cores * last_run > 0:
+    if last_run and last_run > 0 and cores > 0 and cpu is not None:
         usage["cpu_efficiency"] = cpu / (cores * last_run)
         usage["last_run_cpu_hours"] = cpu / 3600
         usage["last_run_core_hours"] = cores * last_run / 3600
     used, given = ad.get("MemoryUsage", -1), ad.get("MemoryProvisioned") or ad.get("RequestMemory", 0)
     if nodes and used >= 0 and given > 0:
         usage["memory_efficiency"] = used / given
-        if last_run and ran:
+        if last_run and last_run > 0:
             usage["memory_used_mb_hours"] = nodes * used * last_run / 3600
             usage["memory_provisioned_mb_hours"] = nodes * given * last_run / 3600
     return usage
