@@ -49,7 +49,11 @@ class Health:
             gap = self._reported.popleft()
             self.new_gaps += 1
             listed = [*self._gaps["recent"], gap._asdict() | {"found_seconds": time.time()}]
-            self._gaps = {"total": self._gaps["total"] + 1, "recent": listed[-_GAPS_LISTED:]}
+            self._gaps = {
+                "total": self._gaps["total"] + 1,
+                "given_up": self._gaps["given_up"] + (gap.documents or 0),
+                "recent": listed[-_GAPS_LISTED:],
+            }
             document = self._metric(
                 "AgentGap",
                 gap.end_seconds,

@@ -1,5 +1,6 @@
 """Reads how the agent is doing from its state directory, whether or not it is running."""
 
+import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -29,7 +30,8 @@ def read_status(state_dir: Path) -> dict[str, Any]:
     if pid is None:
         for source in status["sources"]:
             _add_growth(source, status["updated_seconds"])
-    status |= {"gaps": gaps["recent"], "gaps_total": gaps["total"], "lag_seconds": lag_seconds(status, now)}
+    status |= {"gaps": gaps["recent"], "gaps_total": gaps["total"], "given_up": gaps["given_up"]}
+    status["lag_seconds"] = lag_seconds(status, now)
     status["problems"] = list(_problems(status, state_dir, now))
     return status
 
@@ -41,10 +43,10 @@ def lag_seconds(status: Mapping[str, Any], now: float) -> float:
 
 
 def load_gaps(checkpoints: Checkpoints) -> dict[str, Any]:
+    gaps = {"total": 0, "given_up": 0, "recent": []}
     with suppress(DamagedError):  # the index has them too
-        if saved := checkpoints.load("gaps"):
-            return dict(saved)
-    return {"total": 0, "recent": []}
+        gaps |= checkpoints.load("gaps") or {}
+    return gaps
 
 
 def _add_growth(source: dict[str, Any], stopped_seconds: float) -> None:
@@ -64,6 +66,8 @@ def _problems(status: dict[str, Any], state_dir: Path, now: float) -> Iterator[s
         yield "The agent is not running."
     elif status["running"] and now - status.get("updated_seconds", now) > _TOO_LONG_SECONDS:
         yield "The agent has not saved its state for minutes: it is stuck, or its disk is full."
+    if status["running"] and not shutil.disk_usage(state_dir).free:  # the agent cannot write that down
+        yield f"The disk of {state_dir} is full, so reading has stopped."
     if status["paused"]:
         yield f"Reading has stopped: {status['paused']}."
     yield from (part["error"] for part in status["sources"] + status["outputs"] if part["error"])
@@ -71,8 +75,8 @@ def _problems(status: dict[str, Any], state_dir: Path, now: float) -> Iterator[s
         yield f"Records have been waiting for {status['lag_seconds'] / 60:.0f} minutes."
     if count := status["dead_letters"]:
         where = dead_letters.directory(state_dir)
-        yield f"{count:,} dead letters are in {where}. Replay them with `ship`, then delete them."
+        yield f"Dead letters in {where}: {count:,}. Move the files elsewhere, and replay them with `ship`."
     if count := sum(now - gap["found_seconds"] < _GAP_ALARM_SECONDS for gap in status["gaps"]):
-        yield f"{count} gaps were found in the last day."
+        yield f"Gaps found in the last day: {count}."
     if (check := status["verification"]) and check["missing"]:
         yield f"The last verification found {check['missing']:,} jobs missing."

@@ -2,38 +2,47 @@
 
 import logging
 import os
+import re
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from shipper import config, formats
 from shipper.agent.inputs import Inputs, saved_state
-from shipper.delivery import lock
+from shipper.delivery import dead_letters, lock, spool
 from shipper.delivery.checkpoints import Checkpoints, DamagedError
-from shipper.delivery.spool import undelivered_jobs
 from shipper.errors import OutputError, ShipperError
 from shipper.formats.format import Origin
 from shipper.outputs.connection import Connection, error_of
 from shipper.records import Document, Rejected
 from shipper.settings import Settings
-from shipper.sources import blocks, files, rotation
+from shipper.sources import blocks, rotation
 from shipper.sources.source import Location
 
 log = logging.getLogger(__name__)
 
+_BLOCKS_PER_REQUEST = 4
 _IDS_PER_REQUEST = 2000
-_MAX_SUSPECTS = 10_000
-# Half an hour of a schedd that finishes a million jobs a day, for a few seconds of CPU.
+_MAX_SUSPECTS = 5000
+# Half an hour of a schedd that finishes a million jobs a day, for about a second of CPU.
 _SELF_CHECK_BYTES = 100 * 2**20
 _IDLE_SELF_CHECK_SECONDS = 6 * 3600
+# The banner, and the lines that decide a job's id and index.
+_NAMING_LINES = re.compile(
+    rb"\n(?:\*\*\*|GlobalJobId |JobStatus |CompletionDate |EnteredCurrentStatus |EpochWriteDate ).*"
+)
+
+Item = TypeVar("Item")
+Records = list[Document | Rejected]
 
 
 @dataclass
@@ -50,88 +59,112 @@ class Verifier:
     def __init__(self, settings: Settings, schedd: str) -> None:
         self.tally = Tally()
         self._settings, self._format = settings, formats.named("history")
-        self._origin = Origin(schedd, config.zone(settings), "", 0, "")
+        self._converter = self._format.converter(Origin(schedd, config.zone(settings), "", 0, ""), settings)
         self._connection = Connection(settings)
+        self._oldest_seconds = 0.0
 
     def missing(self, location: Location, newest_bytes: int | None = None) -> Iterator[Document]:
         """The jobs that are in these files, not in the index, and not on their way to it."""
-        saved: dict[str, Any] = {}
-        with suppress(DamagedError):
-            saved = saved_state(Checkpoints(self._settings.state_dir), location)
-        position = saved.get("position") or {}
-        is_followed = bool(position) and lock.holder(self._settings.state_dir) is not None
-        offsets = {file["inode"]: file["offset"] for file in position.get("files", ())}
-        finished = {int(fingerprint.partition(":")[0] or 0) for fingerprint in saved.get("finished") or ()}
-        kept = self._settings.retention.retained_since("jobs", datetime.now(UTC))
-        since = position.get("since_seconds", config.since_seconds(self._settings))
-        oldest_seconds = max(since, kept.timestamp() if kept else 0)
-
-        for path, descriptor, start in _open_files(location.path, newest_bytes):
-            self.tally.files.append(str(path))
-            stat, read = os.fstat(descriptor), partial(os.pread, descriptor)
-            formats.require("history", read(blocks.BLOCK_BYTES, 0), str(path))
-            is_read = not is_followed or (stat.st_ino in finished and stat.st_ino not in offsets)
-            end = stat.st_size if is_read else offsets.get(stat.st_ino, 0)
-            jobs = self._jobs(blocks.up_to(read, end), start, oldest_seconds, alone=newest_bytes is not None)
-            for suspects in _batches(self._absent(jobs), _MAX_SUSPECTS):
-                yield from self._not_in_flight(suspects)
-            if newest_bytes is None:
-                unread = blocks.all_blocks(
-                    blocks.up_to(read, stat.st_size), self._format.boundary, end, final=False
-                )
-                self.tally.in_flight += sum(block.data.count(b"\n***") for block in unread)
+        for suspects in _batches(self._absent(self._blocks(location, newest_bytes)), _MAX_SUSPECTS):
+            # The index is asked again after the spool, since a job may have moved on between the two.
+            spooled = spool.undelivered(self._settings.state_dir, suspects)
+            self.tally.in_flight += sum(job.id in spooled for job in suspects)
+            suspects = [job for job in suspects if job.id not in spooled]
+            indexed = self._indexed(suspects)
+            for job in suspects:
+                if job.id not in indexed:
+                    self.tally.missing += 1
+                    yield job
 
     def close(self) -> None:
         self._connection.close()
 
-    def _jobs(
-        self, read: blocks.Read, start: int, oldest_seconds: float, *, alone: bool
-    ) -> Iterator[Document]:
-        source = blocks.all_blocks(read, self._format.boundary, start, final=False)
-        if start:
-            next(source, None)  # it begins inside a record
-        converter = self._format.converter(self._origin, self._settings)
-        for converted in files.convert_all(self._format, converter, source, alone=alone):
-            for record in converted:
-                if isinstance(record, Rejected):
-                    self.tally.unreadable += 1
-                elif record.is_before(oldest_seconds):
-                    self.tally.out_of_range += 1
-                else:
-                    self.tally.checked += 1
-                    yield record
+    def _blocks(self, location: Location, newest_bytes: int | None) -> Iterator[blocks.Block]:
+        """All that a running agent has read, or all that there is."""
+        settings, boundary = self._settings, self._format.boundary
+        saved: dict[str, Any] = {}
+        with suppress(DamagedError):
+            saved = saved_state(Checkpoints(settings.state_dir), location)
+        position, finished = saved.get("position") or {}, set(saved.get("finished") or ())
+        is_followed = bool(position) and lock.holder(settings.state_dir) is not None
+        offsets = {file["identity"]: file["offset"] for file in position.get("files", ())}
+        kept = settings.retention.retained_since("jobs", datetime.now(UTC))
+        since = config.since_seconds(settings) or position.get("since_seconds", 0)
+        self._oldest_seconds = max(since, kept.timestamp() if kept else 0)
 
-    def _not_in_flight(self, suspects: list[Document]) -> Iterator[Document]:
-        """The index is asked again after the spool, since a job may have moved on between the two."""
-        spooled = undelivered_jobs(self._settings.state_dir)
-        self.tally.in_flight += sum(job.id in spooled for job in suspects)
-        for job in self._absent(job for job in suspects if job.id not in spooled):
-            self.tally.missing += 1
-            yield job
+        for path, descriptor, start in _open_files(location.path, newest_bytes):
+            self.tally.files.append(str(path))
+            stat, read = os.fstat(descriptor), partial(os.pread, descriptor)
+            beginning = read(blocks.BLOCK_BYTES, 0)
+            formats.require("history", beginning, str(path))
+            end = stat.st_size
+            if is_followed and stat.st_mtime >= since and rotation.fingerprint(stat) not in finished:
+                head = self._format.head(beginning)
+                end = offsets.get(head.identity, 0) if head else 0
+            if start:  # it is inside a record
+                start += boundary(read(blocks.BLOCK_BYTES, start)) or stat.st_size
+            yield from blocks.all_blocks(blocks.up_to(read, end), boundary, start, final=False)
+            unread = blocks.all_blocks(
+                blocks.up_to(read, stat.st_size), boundary, max(start, end), final=False
+            )
+            self.tally.in_flight += sum(block.data.count(b"\n***") for block in unread)
 
-    def _absent(self, jobs: Iterable[Document]) -> Iterator[Document]:
-        for batch in _batches(jobs, _IDS_PER_REQUEST):
-            by_index = defaultdict(list)
-            for job in batch:
-                by_index[job.index].append(job)
-            for index, same in by_index.items():
-                yield from (
-                    job for job, found in zip(same, self._found(index, same), strict=True) if not found
-                )
+    def _absent(self, source: Iterator[blocks.Block]) -> Iterator[Document]:
+        """Looks up skimmed jobs, which is quick. Only a block that seems to lack one is converted whole."""
+        for block, records, indexed in self._looked_up(source):
+            if not records or any(job.id not in indexed for job in self._due(records)):
+                records = blocks.convert(self._converter, self._format.boundary, block)
+            jobs = self._due(records)
+            unreadable = sum(isinstance(record, Rejected) for record in records)
+            self.tally.checked += len(jobs)
+            self.tally.unreadable += unreadable
+            self.tally.out_of_range += len(records) - len(jobs) - unreadable
+            yield from (job for job in jobs if job.id not in indexed)
 
-    def _found(self, index: str, jobs: Sequence[Document]) -> list[bool]:
+    def _looked_up(self, source: Iterator[blocks.Block]) -> Iterator[tuple[blocks.Block, Records, set[str]]]:
+        """The server answers for some blocks while the next are skimmed."""
+        asked: list[tuple[blocks.Block, Records, Future[set[str]]]] = []
+        with ThreadPoolExecutor(1) as asker:
+            for batch in _batches(source, _BLOCKS_PER_REQUEST):
+                skimmed = [self._skim(block) for block in batch]
+                answer = asker.submit(self._indexed, [job for part in skimmed for job in self._due(part)])
+                yield from ((block, records, earlier.result()) for block, records, earlier in asked)
+                asked = [(block, part, answer) for block, part in zip(batch, skimmed, strict=True)]
+            yield from ((block, records, last.result()) for block, records, last in asked)
+
+    def _skim(self, block: blocks.Block) -> Records:
+        """The block's jobs with hardly any fields, or none if it is damaged."""
+        lines = b"".join(_NAMING_LINES.findall(b"\n" + block.data))[1:] + b"\n"
+        records = blocks.convert(self._converter, self._format.boundary, blocks.Block(0, len(lines), lines))
+        is_plain = len(records) == (b"\n" + lines).count(b"\n***")
+        return records if is_plain and all(isinstance(record, Document) for record in records) else []
+
+    def _due(self, records: Records) -> list[Document]:
+        return [r for r in records if isinstance(r, Document) and not r.is_before(self._oldest_seconds)]
+
+    def _indexed(self, jobs: Sequence[Document]) -> set[str]:
+        by_index = defaultdict(list)
+        for job in jobs:
+            by_index[job.index].append(job.id)
+        return {
+            id
+            for index, ids in by_index.items()
+            for batch in _batches(ids, _IDS_PER_REQUEST)
+            for id in self._found(index, batch)
+        }
+
+    def _found(self, index: str, ids: Sequence[str]) -> list[str]:
         """A multi-get also sees what has not been refreshed yet, which a search would not."""
         path = f"/{self._settings.prefix}-{index}/_mget"
         parameters = {"_source": False, "filter_path": "docs.found,docs.error"}
-        reply = self._connection.request("POST", path, {"ids": [job.id for job in jobs]}, parameters)
-        answers = reply.get("docs", [])
+        answers = self._connection.request("POST", path, {"ids": ids}, parameters).get("docs", [])
         errors = {error_of(answer) for answer in answers if "error" in answer}
         errors = {error for error in errors if error[0] != "index_not_found_exception"}
-        if errors or len(answers) != len(jobs):
+        if errors or len(answers) != len(ids):
             raise OutputError(
                 f"{path[1:]} cannot tell which jobs it has. {': '.join(next(iter(errors), ()))}"
             )
-        return [answer.get("found", False) for answer in answers]
+        return [id for id, answer in zip(ids, answers, strict=True) if answer.get("found")]
 
 
 class SelfCheck:
@@ -151,31 +184,37 @@ class SelfCheck:
     def _run(self) -> None:
         clean: object = None
         while not self._stopped.wait(self._settings.sources.verify_every_seconds):
-            verifier, error = Verifier(self._settings, self._schedd), ""
+            tally, error = Tally(), ""
             try:
-                sizes = [
-                    [stat.st_size for _, stat in rotation.family(place.path)] for place in self._locations
+                files = [
+                    rotation.fingerprint(s) for at in self._locations for _, s in rotation.family(at.path)
                 ]
-                if (state := (sizes, time.time() // _IDLE_SELF_CHECK_SECONDS)) == clean:
+                if (state := (files, time.time() // _IDLE_SELF_CHECK_SECONDS)) == clean:
                     continue
-                for location in self._locations:
-                    for jobs in _batches(verifier.missing(location, _SELF_CHECK_BYTES), _IDS_PER_REQUEST):
-                        log.warning(
-                            "The index lacks %d jobs, such as %s. Sending them again.", len(jobs), jobs[0].id
-                        )
-                        self._ship(jobs)
-                clean = None if verifier.tally.missing or verifier.tally.in_flight else state
-            except (ShipperError, OSError) as failure:
+                tally = self._check()
+                clean = None if tally.missing or tally.in_flight else state
+            except Exception as failure:
                 error = str(failure)
-            finally:
-                verifier.close()
-            tally = verifier.tally
+                if not isinstance(failure, ShipperError | OSError):
+                    log.exception("The agent's own verification failed. Please report this fault.")
             self.result = {
                 "seconds": time.time(),
                 "checked": tally.checked,
                 "missing": tally.missing,
                 "error": error,
             }
+
+    def _check(self) -> Tally:
+        with closing(Verifier(self._settings, self._schedd)) as verifier:
+            for location in self._locations:
+                for jobs in _batches(verifier.missing(location, _SELF_CHECK_BYTES), _IDS_PER_REQUEST):
+                    refused = dead_letters.ids(self._settings.state_dir)  # they would be refused again
+                    if jobs := [job for job in jobs if job.id not in refused]:
+                        log.warning(
+                            "The index lacks %d jobs, such as %r. Sending them again.", len(jobs), jobs[0].id
+                        )
+                        self._ship(jobs)
+            return verifier.tally
 
 
 def _open_files(live: Path, newest_bytes: int | None) -> Iterator[tuple[Path, int, int]]:
@@ -196,7 +235,7 @@ def _open_files(live: Path, newest_bytes: int | None) -> Iterator[tuple[Path, in
         listed = rotation.family(live)
 
 
-def _batches(documents: Iterable[Document], size: int) -> Iterator[list[Document]]:
-    source = iter(documents)
+def _batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    source = iter(items)
     while batch := list(islice(source, size)):
         yield batch

@@ -67,7 +67,10 @@ def _print(status: dict[str, Any]) -> None:
             for gap in gaps
         ]
         print_table(["Gap in", "From", "To", "Reason"], rows[-10:])
-    click.echo(f"\nDead letters: {status['dead_letters']:,}. Gaps so far: {status['gaps_total']:,}.")
+    click.echo(
+        f"\nDead letters: {status['dead_letters']:,}. Gaps so far: {status['gaps_total']:,}. "
+        f"Documents that a full spool gave up: {status['given_up']:,}."
+    )
     if check := status["verification"]:
         result = check["error"] or f"{check['checked']:,} jobs, {check['missing']:,} missing"
         click.echo(f"Verified at {moment(check['seconds']):%Y-%m-%d %H:%M:%S} UTC: {printable(result)}.")

@@ -25,6 +25,7 @@ class Couriers:
         self._backfill_turns = {name: threading.Semaphore(_PARALLEL_BACKFILL_SENDS) for name in outputs}
         self._routes: dict[tuple[str, Lane], Attempts] = {}
         self._delivered_by_closed_lanes: Counter[str] = Counter()
+        self._closing = threading.Lock()  # a count must be in one of the two above, and only one
         self._stopped = threading.Event()
 
     def serve(self, lane: Lane) -> None:
@@ -36,7 +37,8 @@ class Couriers:
             ).start()
 
     def status(self) -> list[dict[str, Any]]:
-        routes = self._routes.copy()
+        with self._closing:
+            routes, delivered = self._routes.copy(), self._delivered_by_closed_lanes.copy()
         status = []
         for name, output in self._outputs.items():
             mine = {lane: attempts for (other, lane), attempts in routes.items() if other == name}
@@ -47,12 +49,11 @@ class Couriers:
                 if size and since and lane.role != "backfill"
             ]
             failing = [attempts for attempts in mine.values() if attempts.failures >= _FAILURES_WORTH_TELLING]
-            worst = min(failing, key=lambda attempts: attempts.failing_since, default=None)
+            worst = max(failing, key=lambda attempts: attempts.failing_seconds, default=None)
             status.append(
                 {
                     "name": name,
-                    "delivered": self._delivered_by_closed_lanes[name]
-                    + sum(a.delivered for a in mine.values()),
+                    "delivered": delivered[name] + sum(a.delivered for a in mine.values()),
                     "spool_bytes": sum(size for size, _ in backlogs.values()),
                     "waiting_since_seconds": min(waits, default=None),
                     "overflowed": output.overflowed,
@@ -64,8 +65,7 @@ class Couriers:
     def are_busy(self, patience_seconds: float) -> bool:
         """Whether anything waits for an output that has not been failing for longer than this."""
         return any(
-            lane.backlog(name)[0]
-            and not (attempts.failures and time.time() - attempts.failing_since > patience_seconds)
+            lane.backlog(name)[0] and attempts.failing_seconds <= patience_seconds
             for (name, lane), attempts in self._routes.copy().items()
         )
 
@@ -89,7 +89,8 @@ class Couriers:
                 lane.acknowledge(name, taken[1])
             if self._stopped.is_set():
                 return
-        self._delivered_by_closed_lanes[name] += self._routes.pop((name, lane)).delivered
+        with self._closing:
+            self._delivered_by_closed_lanes[name] += self._routes.pop((name, lane)).delivered
 
     @contextmanager
     def _turn(self, name: str, lane: Lane) -> Iterator[None]:

@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -21,11 +22,22 @@ def directory(state_dir: Path) -> Path:
 
 
 def count(state_dir: Path) -> int:
-    total = 0
+    return sum(1 for _ in _lines(state_dir))
+
+
+def ids(state_dir: Path) -> set[str]:
+    found = set()
+    for line in _lines(state_dir):
+        with suppress(ValueError, KeyError, TypeError):
+            found.add(orjson.loads(line)["id"])
+    return found
+
+
+def _lines(state_dir: Path) -> Iterator[bytes]:
     for path in directory(state_dir).glob("*.jsonl"):
-        with path.open("rb") as file:
-            total += sum(1 for _ in file)
-    return total
+        # One may be moved away just now, or be from a `ship` that root ran.
+        with suppress(FileNotFoundError, PermissionError), path.open("rb") as file:
+            yield from file
 
 
 class DeadLetters:

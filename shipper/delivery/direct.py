@@ -1,7 +1,6 @@
 """Delivery with no spool, for commands that can simply be run again: they read on while the output works."""
 
 import threading
-import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,7 +16,7 @@ from shipper.records import Document
 
 _SENDERS = 2
 _PATIENCE_SECONDS = 300
-_PATIENCE_AT_FIRST_SECONDS = 10  # a wrong URL or password is more likely than an outage
+_PATIENCE_AT_FIRST_SECONDS = 10  # a wrong URL or a read-only index is more likely than an outage
 
 
 class Direct:
@@ -31,7 +30,7 @@ class Direct:
         self._batches: dict[str, list[Document]] = defaultdict(list)
         self._held_bytes = 0
         self._stopped = threading.Event()
-        self._has_worked = False
+        self._working: set[str] = set()
         self._failed: dict[str, OutputError] = {}
 
     def add(self, documents: Iterable[Document]) -> None:
@@ -65,8 +64,6 @@ class Direct:
     def _wait(self, in_flight: int) -> None:
         while len(self._sending) > in_flight:
             self.delivered += self._sending.popleft().result()
-            if self._failed and not self._has_worked:
-                raise self._incomplete()
 
     def _deliver(self, batch: list[Document]) -> int:
         """An index that stays closed to us is left out from then on, and the others are still sent."""
@@ -74,19 +71,23 @@ class Direct:
         attempts = Attempts(f"the cluster ({index})", self._output, self._dead_letters)
 
         def give_up() -> bool:
-            patience = _PATIENCE_SECONDS if self._has_worked else _PATIENCE_AT_FIRST_SECONDS
-            return self._stopped.is_set() or time.time() - attempts.failing_since > patience
+            has_worked = index in self._working if attempts.is_answered else self._working
+            patience_seconds = _PATIENCE_SECONDS if has_worked else _PATIENCE_AT_FIRST_SECONDS
+            return self._stopped.is_set() or attempts.failing_seconds > patience_seconds
 
         try:
             if index not in self._failed:
                 attempts.deliver(lambda: batch, give_up, self._stopped.wait)
-                self._has_worked = True
+                self._working.add(index)
         except OutputError as error:
             self._failed[index] = error
+            if not attempts.is_answered:
+                raise self._incomplete() from None
         return attempts.delivered
 
     def _incomplete(self) -> OutputError:
-        index, error = next(iter(self._failed.items()))
+        failed = self._failed.copy()
+        reason = str(next(iter(failed.values()))).rstrip(".;")
         return OutputError(
-            f"Gave up on {index}: {error} Running this again is safe, and makes no duplicates."
+            f"Gave up on {', '.join(failed)}: {reason}. Running this again is safe, and makes no duplicates."
         )

@@ -1,5 +1,6 @@
 """The spool's format on disk: a segment is a row of frames, each some compressed documents."""
 
+import io
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
@@ -27,6 +28,10 @@ class Frame(NamedTuple):
     count_of_documents: int
     read_seconds: float
     payload: bytes
+
+    def ids(self) -> list[str]:
+        with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(self.payload)) as lines:
+            return list(orjson.loads(lines.readline()))
 
     def documents(self, index: str) -> list[Document]:
         lines = zstandard.decompress(self.payload).split(b"\n")

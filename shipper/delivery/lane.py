@@ -52,7 +52,7 @@ class Lane:
         self._reported_to = 0
         first = self._starts[0] if self._starts else saved.get("end", 0)
         self.cursors = {name: saved.get("cursors", {}).get(name, first) for name in outputs}
-        self._waiting_since: dict[str, float] = {}
+        self._waiting_since: dict[str, float] = dict(saved.get("waiting_since_seconds", {}))
         self.end = self._recover(saved.get("end", first))
         self._appendable = False  # a segment that an earlier process wrote is left as it is
 
@@ -73,11 +73,20 @@ class Lane:
         """Make all that was appended durable, and return the state to save."""
         with self._changed:
             self._write_held()
-            unsynced, state = sorted(self._unsynced), {"end": self.end, "cursors": dict(self.cursors)}
-        for path in unsynced:
-            self._unsynced.discard(path)
-            with suppress(FileNotFoundError):
-                disk.sync(path)
+            unsynced, self._unsynced = self._unsynced, set()
+            state = {
+                "end": self.end,
+                "cursors": dict(self.cursors),
+                "waiting_since_seconds": dict(self._waiting_since),
+            }
+        try:
+            for path in unsynced:
+                with suppress(FileNotFoundError):
+                    disk.sync(path)
+        except OSError:
+            with self._changed:
+                self._unsynced |= unsynced
+            raise
         return state
 
     def wait(self, output: str) -> bool:
@@ -93,7 +102,7 @@ class Lane:
             if start == self.end:
                 self._write_held()
             documents: list[Document] = []
-            size, last_seconds = 0, None
+            size, last_seconds = 0, self._waiting_since.get(output)
             for frame in self._frames(start):
                 if size >= BATCH_BYTES if end is None else frame.start >= end:
                     break
@@ -124,7 +133,7 @@ class Lane:
 
     @property
     def size_bytes(self) -> int:
-        return self.end - self._starts[0] if self._starts else 0
+        return self.end - next(iter(self._starts), self.end)
 
     def trim(self, *, everything: bool, up_to: int | None = None) -> None:
         """Delete the segments that all outputs have taken. The newest stays, unless `everything`."""

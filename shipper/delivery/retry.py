@@ -26,9 +26,14 @@ class Attempts:
         self.name, self._output, self._dead_letters = name, output, dead_letters
         self.delivered = 0
         self.failures = 0  # in a row, with nothing taken
-        self.error, self.failing_since = "", 0.0
+        self.error, self._failing_since = "", 0.0
+        self.is_answered = False  # the output was reached, so a failure may be this index's alone
         self.sending_since: float | None = None
         self._warned_at = 0.0
+
+    @property
+    def failing_seconds(self) -> float:
+        return time.monotonic() - self._failing_since if self.failures else 0
 
     def deliver(
         self,
@@ -50,23 +55,25 @@ class Attempts:
                     waiting = [positions[at] for at in left]
                     if waiting:
                         raise OutputError(reason)
+                    self._succeeded()
 
         tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(Exception),
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, Exception) and not give_up()),
             after=self._failed,
             wait=self._pause,
-            stop=lambda state: give_up(),
             sleep=sleep,  # type: ignore[arg-type]
-            reraise=True,
         )(attempt)
+
+    def _succeeded(self) -> None:
         if self._warned_at:
             log.info("%s is taking documents again.", self.name)
         self.failures, self.error, self._warned_at = 0, "", 0.0
 
     def _send(self, documents: Sequence[Document]) -> tuple[Sequence[int], str]:
-        self.sending_since = time.monotonic()
+        self.sending_since, self.is_answered = time.monotonic(), False
         try:
             receipt = self._output.send(documents)
+            self.is_answered = True
         finally:
             self.sending_since = None
         self._dead_letters.add(self.name, receipt.refused)
@@ -79,7 +86,7 @@ class Attempts:
         error = state.outcome.exception() if state.outcome else None
         expected = isinstance(error, ShipperError | OSError)
         self.error = str(error) if expected else repr(error)
-        self.failing_since = self.failing_since if self.failures else time.time()
+        self._failing_since = self._failing_since if self.failures else time.monotonic()
         self.failures += 1
         if not self._warned_at or time.monotonic() - self._warned_at > _REPEAT_WARNING_SECONDS:
             self._warned_at = time.monotonic()

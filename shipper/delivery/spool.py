@@ -3,7 +3,7 @@
 import shutil
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +22,8 @@ Role = Literal["", "backfill", "gaps"]
 _MEGABYTE = 1_000_000
 _MAX_SEGMENT_BYTES = 8 * _MEGABYTE
 _IDLE_LANE_SECONDS = 600
+# Of the spool, for each kind alone: one that is stuck must not stop those that still flow.
+_OWN_SHARE = 0.01
 _WORTH = {kind: -rank for rank, kind in enumerate(PERIODS)}
 _SNAPSHOTS = ("metrics", "pool")
 
@@ -38,6 +40,7 @@ class Spool:
         self._directory = settings.state_dir / "spool"
         self._directory.mkdir(mode=0o700, exist_ok=True)
         self._limits, self._outputs, self._opened, self._report = settings.spool, outputs, opened, report
+        self._max_bytes = settings.spool.max_megabytes * _MEGABYTE
         self._checkpoints = Checkpoints(settings.state_dir)
         self._lanes: dict[str, Lane] = {}
         self._lock = threading.RLock()
@@ -79,9 +82,16 @@ class Spool:
         """
         with self._lock:
             if backfill:
-                return self._room_bytes() > self.size_bytes
-            while self._room_bytes() <= 0:
-                lesser = [lane for lane in self._lanes.values() if lane.size_bytes and _gives_way(lane, kind)]
+                flows = self._sizes()[kind] < self._max_bytes * _OWN_SHARE and self._room_bytes(kind) > 0
+                return flows or not self._is_half_full()
+            while self._room_bytes(kind) <= 0:
+                sizes = self._sizes()
+                kept = self._max_bytes * _OWN_SHARE if self._disk_room_bytes() > 0 else 0
+                lesser = [
+                    lane
+                    for lane in self._lanes.values()
+                    if lane.size_bytes and sizes[lane.kind] > kept and _gives_way(lane, kind)
+                ]
                 if not lesser:
                     return False
                 lane = min(lesser, key=lambda lane: (_WORTH[lane.kind], lane.index))
@@ -101,7 +111,7 @@ class Spool:
                 raise
             for name in spent:
                 self._lanes.pop(name).close(remove=True)
-            pressed = self._room_bytes() <= self.size_bytes
+            pressed = self._is_half_full()
             for name, lane in self._lanes.items():
                 lane.trim(everything=pressed, up_to=min(state[name]["cursors"].values(), default=lane.end))
 
@@ -113,31 +123,48 @@ class Spool:
         idle = last or lane.role == "backfill" or time.monotonic() - lane.appended_at > _IDLE_LANE_SECONDS
         return idle and all(cursor == state["end"] for cursor in state["cursors"].values())
 
-    def _room_bytes(self) -> float:
+    def _sizes(self) -> Counter[str]:
+        sizes: Counter[str] = Counter()
+        for lane in self._lanes.values():
+            sizes[lane.kind] += lane.size_bytes
+        return sizes
+
+    def _is_half_full(self) -> bool:
+        return min(self._max_bytes - self.size_bytes, self._disk_room_bytes()) <= self.size_bytes
+
+    def _room_bytes(self, kind: str) -> float:
+        sizes = self._sizes()
+        others = sum(max(sizes[other], self._max_bytes * _OWN_SHARE) for other in PERIODS if other != kind)
+        return min(self._max_bytes - others - sizes[kind], self._disk_room_bytes())
+
+    def _disk_room_bytes(self) -> float:
+        with suppress(OSError):  # it may have been deleted, which the lanes report
+            self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         disk = shutil.disk_usage(self._directory)
         reserve = self._limits.keep_free_megabytes
         reserve_bytes = min(disk.total / 20, 2000 * _MEGABYTE) if reserve is None else reserve * _MEGABYTE
-        return min(self._limits.max_megabytes * _MEGABYTE - self.size_bytes, disk.free - reserve_bytes)
+        return disk.free - reserve_bytes
 
     def _open(self, name: str, saved: Mapping[str, Any]) -> Lane:
         outputs = [output for output, kinds in self._outputs.items() if name.partition("-")[0] in kinds]
-        segment_bytes = int(min(_MAX_SEGMENT_BYTES, self._limits.max_megabytes * _MEGABYTE / 20))
+        segment_bytes = int(min(_MAX_SEGMENT_BYTES, self._max_bytes / 20))
         lane = self._lanes[name] = Lane(self._directory / name, outputs, saved, segment_bytes, self._report)
         self._opened(lane)
         return lane
 
 
-def undelivered_jobs(state_dir: Path) -> set[str]:
-    """The ids of the jobs that wait for the cluster. It only reads, so an agent may be running."""
+def undelivered(state_dir: Path, documents: Collection[Document]) -> set[str]:
+    """The ids of those that wait for the cluster. It only reads, so an agent may be running."""
     saved = _saved_lanes(Checkpoints(state_dir), lambda gap: None)
-    ids: set[str] = set()
-    for directory in state_dir.glob("spool/jobs-*"):
+    wanted, indices = {document.id for document in documents}, {document.index for document in documents}
+    found: set[str] = set()
+    for directory in (path for index in indices for path in state_dir.glob(f"spool/{index}*")):
         cursor = saved.get(directory.name, {}).get("cursors", {}).get("cluster", 0)
         for start in segment_starts(directory):
             with suppress(FileNotFoundError):
                 for frame in frames.read(segment_path(directory, start), max(cursor - start, 0)):
-                    ids.update(document.id for document in frame.documents(""))
-    return ids
+                    found |= wanted.intersection(frame.ids())
+    return found
 
 
 def _saved_lanes(checkpoints: Checkpoints, report: Callable[[Gap], None]) -> dict[str, Any]:

@@ -12,21 +12,22 @@ from shipper.errors import OutputError
 from shipper.outputs import templates
 from shipper.outputs.connection import ClusterError, Connection, error_of
 from shipper.outputs.output import Output, Receipt
-from shipper.outputs.overflow import FieldBudget, without_field
+from shipper.outputs.overflow import FieldBudget
 from shipper.records import PERIODS, Document
 from shipper.settings import Settings
 
 _MAX_REQUEST_BYTES = 5 * 2**20
 _MIN_REQUEST_BYTES = 2**16
-_TEMPLATE_CHECK_SECONDS = 10
+_TEMPLATE_CHECK_SECONDS = 0.25  # the requests of one tick share a check
 _MAX_REPAIRS = 50
 # An index with no primary shard must not keep a request waiting for the default minute.
 _BULK_PARAMETERS = {"filter_path": "items.*.status,items.*.error", "timeout": "15s"}
 # A 400 that is about the cluster or the index, and would be the same for any document.
 _NOT_THE_DOCUMENT = re.compile(
-    r"^(?:validation|index_closed|invalid_index_name|cluster_block|index_creation|resource_already_exists)_exception"
+    r"^(?:validation|index_closed|invalid_index_name|cluster_block|index_creation|routing_missing"
+    r"|resource_already_exists)_exception"
     r"|^illegal_argument_exception: .*(?:maximum (?:\w+ )?shards open|pipeline with id|no write index"
-    r"|data stream|require_alias|unknown setting|for setting)"
+    r"|in data streams|unknown setting|for setting)"
     r"|^mapper_parsing_exception: (?:failed to parse mapping|root mapping definition)",
     re.IGNORECASE,
 )
@@ -41,7 +42,7 @@ class Cluster(Output):
         self._connection = Connection(settings)
         self._budget = FieldBudget(self._connection, settings)
         self._templates_lock = threading.Lock()
-        self._templates_seen_at = -float("inf")
+        self._templates_checked_at, self._templates_error = -float("inf"), ""
         self._request_bytes = self._ceiling_bytes = _MAX_REQUEST_BYTES
 
     def send(self, documents: Sequence[Document]) -> Receipt:
@@ -69,18 +70,24 @@ class Cluster(Output):
         self._connection.close()
 
     def _ensure_templates(self) -> None:
-        """Again and again, since a bulk request creates its index whether or not there is a template."""
+        """Before every batch, since a bulk request creates its index whether or not there is a template."""
         with self._templates_lock:
-            if time.monotonic() - self._templates_seen_at > _TEMPLATE_CHECK_SECONDS:
-                templates.ensure(self._connection, self._settings)
-                self._templates_seen_at = time.monotonic()
+            if time.monotonic() - self._templates_checked_at > _TEMPLATE_CHECK_SECONDS:
+                try:
+                    templates.ensure(self._connection, self._settings)
+                    self._templates_error = ""
+                except OutputError as error:  # kept, so that those who wait do not each time out in turn
+                    self._templates_error = str(error)
+                self._templates_checked_at = time.monotonic()
+            if self._templates_error:
+                raise OutputError(self._templates_error)
 
     def _mend(self, index: str, document: Document, status: int, reason: str) -> Document | None:
         if status == 413:
             return None
         if "Limit of total fields" in reason:
             return self._budget.without_new_fields(index, document)
-        return without_field(document, reason)
+        return self._budget.without_field(index, document, reason)
 
     def _bulk(self, index: str, documents: dict[int, Document]) -> Iterator[tuple[int, int, str]]:
         """Each document's position, status and reason, from as many requests as their size calls for."""
@@ -89,10 +96,11 @@ class Cluster(Output):
             lines: list[bytes] = []
             size = 0
             for _, document in queue:
-                size += len(document.body)
+                line = b'{"index":{"_id":%b}}\n%b\n' % (orjson.dumps(document.id), document.body)
+                size += len(line)
                 if lines and size > self._request_bytes:
                     break
-                lines.append(b'{"index":{"_id":%b}}\n%b\n' % (orjson.dumps(document.id), document.body))
+                lines.append(line)
             try:
                 results = self._request(index, lines)
             except OutputError as error:
@@ -101,7 +109,6 @@ class Cluster(Output):
                 if status == 413 and len(lines) > 1:
                     continue
                 if status != 413:  # whatever the status, no document is to blame
-                    self._templates_seen_at = -float("inf")
                     yield from ((position, 503, str(error)) for position, _ in queue)
                     return
                 results = [(413, str(error))]
