@@ -63,7 +63,7 @@ def command(
         raise click.UsageError("Only one of --csv, --json and --html - can be printed.")
     period = periods.parse(since, until, datetime.now(config.zone(settings)))
     store = _store(files, settings)
-    if files and not since and isinstance(store, FileStore) and (span := store.span()):
+    if files and not since and isinstance(store, FileStore) and (span := store.span(with_runs=spread)):
         days = periods.whole_days(*span, period.zone)
         period = period._replace(start=min(days.start, period.start)) if until else days
     report = totals.build(store, period, list(dict.fromkeys(by)), spread)
@@ -89,7 +89,9 @@ def _store(files: tuple[Path, ...], settings: Settings) -> Store:
     if not (paths := files or history_files(settings)):
         raise ConfigError("There is no cluster, and this host has no history. Give --url, or name files.")
     name = ", ".join(path.name for path in paths) if len(paths) < 4 else f"{len(paths)} history files"
-    store = FileStore(name.encode(errors="replace").decode(), documents_of(paths, settings))
+    store = FileStore(
+        name.encode(errors="replace").decode(), documents_of(paths, settings), rotated=not files
+    )
     if store.other_kinds and not store.span():
         raise InputError(f"No finished jobs are in {store.name}. The report reads a schedd's history.")
     return store

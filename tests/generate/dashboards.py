@@ -30,9 +30,16 @@ def _one_panel_a_line(board):
 
 def _data_sources(engine, plugin):
     settings = Settings()
-    lines = ["# For Grafana's provisioning/datasources/. See docs/dashboards.md.", "apiVersion: 1", "datasources:"]
+    lines = [
+        "# For Grafana's provisioning/datasources/. See docs/dashboards.md.",
+        "apiVersion: 1",
+        "datasources:",
+    ]
     for kind in KINDS:
-        options = {"timeField": "@timestamp", "database" if engine == "opensearch" else "index": index_pattern(settings, kind)}
+        options = {
+            "timeField": "@timestamp",
+            "database" if engine == "opensearch" else "index": index_pattern(settings, kind),
+        }
         if engine == "opensearch":
             options |= {"flavor": "opensearch", "version": "2.19.0"}
         lines += [f"  - name: {settings.prefix}-{kind}", f"    type: {plugin}", "    access: proxy"]

@@ -25,7 +25,9 @@ _SHARES = tuple(COLUMNS[f"{share}_core_hours"] for share in ("good", "evicted", 
 _USER, _SCHEDD, _MACHINE = {"User": "Owner"}, {"Schedd": "labels.schedd"}, {"Machine": "StartdName"}
 _FAILED = one_of("Outcome", "failed")
 _MESSAGES = total("Messages", "Count", "count")
+_LATEST = statistic("Latest", "max", TIME, "time")
 _ERRORS = one_of("Level", "error", "fatal")
+_DUTY = one_of("name", "RecentDaemonCoreDutyCycle")
 _BANDS = {"Under 1 min": (None, 60), "To 10 min": (60, 600), "To 1 h": (600, 3600), "To 8 h": (3600, 28800),
           "Longer": (28800, None)}
 
@@ -56,12 +58,13 @@ def _unused(title: str, resource: str, unit: Unit = "count") -> Chart:
 
 def _queued(state: str) -> Chart:
     return Chart(f"{state.capitalize()} jobs by user", "metrics", "areas", (passing_level("Jobs"),),
-                 _named("PoolJobsByUser") + one_of("labels.state", state), by="labels.user", note="The top 8.")
+                 _named("PoolJobsByUser") + one_of("labels.state", state), "labels.user",
+                 note="The top 8.", wide=state == "running")
 
 
 def _usage_by(heading: str, field: str, title: str = "") -> Ranking:
     return Ranking(title or f"Hours by {heading.lower()}", "jobs", {heading: field},
-                   (_CORE_HOURS, _GPU_HOURS, *_SHARES[1:], _JOBS))
+                   (_CORE_HOURS, _GPU_HOURS, *_SHARES[1:], _JOBS), note="The top 10.")
 
 
 def _banded(field: str) -> tuple[Measure, ...]:
@@ -80,20 +83,22 @@ _POOL = Dashboard("Pool", "How full was the pool, and why was the rest unused?",
     _capacity("GPUs", "Gpus"),
     _unused("Why GPUs were unused", "Gpus"),
     *map(_queued, ("running", "idle", "held")),
-    Chart("Busiest daemons", "metrics", "lines", (_highest("Duty cycle", "fraction"),),
-          _named("RecentDaemonCoreDutyCycle"), by="series", size=5,
-          note="Highest duty cycle. Past 95%, a daemon falls behind."),
+    Chart("Duty cycle", "metrics", "lines", (_highest("Duty cycle", "fraction"),),
+          _DUTY, "labels.daemon", "The busiest of each type. Past 95%, a daemon falls behind."),
+    Ranking("Daemons nearest saturation", "metrics", {"Daemon": "labels.daemon", "Host": "labels.machine"},
+            (_highest("Highest duty cycle", "fraction"), statistic("Mean", "avg", "value", "fraction")),
+            _DUTY),
 ))
 
 _USAGE = Dashboard("Usage", "Who used the pool, and how much of that work was kept?", "90d", (
-    Chart("Core hours by outcome", "jobs", "bars", _SHARES, wide=True, note="Failed includes removed."),
+    Chart("Core hours by outcome", "jobs", "bars", _SHARES, wide=True, note="Failed includes removed jobs."),
     Chart("Core hours by user", "jobs", "bars", (_CORE_HOURS,), by="Owner", note="The top 8."),
     Chart("GPU hours by user", "jobs", "bars", (_GPU_HOURS,), within("usage.gpu_hours", 1e-9), "Owner",
           note="The top 8."),
-    *(_usage_by(name.capitalize(), KEYS[name][0]) for name in ("user", "project", "group", "schedd")),
+    *(_usage_by(name.capitalize(), KEYS[name][0])
+      for name in ("user", "project", "group", "batch", "schedd")),
     *(_usage_by("Site", field, f"Hours by site{source}")
       for field, source in zip(KEYS["site"], ("", " (matched resource)", " (glidein site)"), strict=True)),
-    _usage_by("Batch", "JobBatchName"),
 ))
 
 _EFFICIENCY = Dashboard("Efficiency", "Did jobs use what they asked for, and how long did they wait?", "7d", (
@@ -101,46 +106,48 @@ _EFFICIENCY = Dashboard("Efficiency", "Did jobs use what they asked for, and how
           note="CPU time over core time, and peak memory over memory held."),
     Ranking("Memory requested and used", "jobs", _USER, (
         _CORE_HOURS, statistic("Mean request", "avg", "RequestMemory", "mib"),
-        statistic("Mean peak", "avg", "MemoryUsage", "mib"), _MEMORY), within("MemoryUsage", 0), size=7),
+        statistic("Mean peak", "avg", "MemoryUsage", "mib"), _MEMORY), within("MemoryUsage", 0)),
     Ranking("Who leaves cores idle", "jobs", _USER, (
         total("Core hours held", "usage.last_run_core_hours"),
         difference("Idle", "usage.last_run_core_hours", "usage.last_run_cpu_hours", "hours"), _CPU, _JOBS),
-        within("usage.cpu_efficiency", high=0.5), note="Jobs that used under half of their cores.", size=7),
+        within("usage.cpu_efficiency", high=0.5), note="Jobs that used under half of their cores."),
     Ranking("Who leaves memory idle", "jobs", _USER, (
         total("Held", "usage.memory_provisioned_mb_hours", "mib_hours"),
         difference("Idle", "usage.memory_provisioned_mb_hours", "usage.memory_used_mb_hours", "mib_hours"),
         _MEMORY, _JOBS),
-        within("usage.memory_efficiency", high=0.5), note="Jobs that used under half of their memory.", size=7),
+        within("usage.memory_efficiency", high=0.5), note="Jobs that used under half of their memory."),
     Chart("Jobs by wait", "jobs", "bars", _banded("usage.wait_seconds"), colours=SHADES,
           note="From submission to the first start."),
     Chart("Jobs by run time", "jobs", "bars", _banded(WALL), RAN_TO_ITS_END, colours=SHADES),
     Ranking("Waits by user", "jobs", _USER, (
         _JOBS, statistic("Mean wait", "avg", "usage.wait_seconds", "seconds"),
-        statistic("Longest", "max", "usage.wait_seconds", "seconds")), within("usage.wait_seconds", 0), size=7),
-    Ranking("Very short jobs", "jobs", _USER, (_JOBS, statistic("Mean run time", "avg", WALL, "seconds")), SHORT,
-            note="Under a minute: starting them costs more than running them.", size=7),
+        statistic("Longest", "max", "usage.wait_seconds", "seconds")), within("usage.wait_seconds", 0)),
+    Ranking("Very short jobs", "jobs", _USER, (_JOBS, statistic("Mean run time", "avg", WALL, "seconds")),
+            SHORT, note="Under a minute: starting them costs more than running them."),
 ))
 
 _TROUBLE = Dashboard("Trouble", "What went wrong, and where?", "24h", (
     Chart("Evictions, holds and shadow exceptions", "events", "bars", (
         count("Evicted").only(_events(4)), count("Held").only(_events(12)),
         count("Shadow exception").only(_events(7)))),
-    Ranking("Hold reasons", "events", {"Code": "HoldReasonCode", "Reason": "HoldReason.keyword"},
-            (count("Holds"),), _events(12), size=7),
-    Ranking("Exit codes of failed jobs", "jobs", {"Exit code": "ExitCode"}, (_JOBS, _CORE_HOURS), _FAILED, size=7),
+    Ranking("Holds by code", "events", {"Code": "HoldReasonCode"}, (count("Holds"),), _events(12),
+            note="1: by request. 3, 26: policy. 12, 13: file transfer. 34: memory or disk. 46: too long."),
+    Ranking("Hold reasons", "events", {"Reason": "HoldReason.keyword"}, (count("Holds"),), _events(12)),
+    Ranking("Evictions by machine", "events", _MACHINE, (count("Evictions"),), _events(4)),
+    Ranking("Exit codes of failed jobs", "jobs", {"Exit code": "ExitCode"}, (_JOBS, _CORE_HOURS), _FAILED),
     Ranking("Signals that ended jobs", "jobs", {"Signal": "ExitSignal"}, (_JOBS, _CORE_HOURS),
-            _FAILED + one_of("ExitBySignal", True), size=7),
+            _FAILED + one_of("ExitBySignal", True)),
     Ranking("Machines that eat jobs", "jobs", _MACHINE, (_JOBS,), _FAILED + SHORT,
-            note="Jobs that failed there within a minute.", size=7),
-    Ranking("Evictions by machine", "events", _MACHINE, (count("Evictions"),), _events(4), size=7),
+            note="Jobs that failed there within a minute."),
     Ranking("Failing transfers", "transfers", {"Endpoint": "Endpoint", "Direction": "Direction"},
-            (count("Failed attempts"),), one_of("Success", False), size=7),
+            (count("Failed attempts"),), one_of("Success", False)),
     Ranking("Daemon crashes", "logs", {"Host": "Host", "Daemon": "Daemon", "Event": "Event"},
-            (_MESSAGES, statistic("Latest", "max", TIME, "time")), one_of("Event", "crash", "fatal"), size=7),
+            (_MESSAGES, _LATEST), one_of("Event", "crash", "fatal")),
     Chart("Daemon errors", "logs", "bars", (_MESSAGES,), _ERRORS, by="Daemon"),
-    Ranking("Grid failures", "logs", {"Message": "Message.keyword"}, (_MESSAGES,),
-            _ERRORS + one_of("Daemon", "gridmanager"), size=7),
-    Ranking("Grid resources that went down", "events", {"Resource": "GridResource"}, (count("Times"),), _events(26)),
+    Ranking("Gridmanager errors", "logs", {"Host": "Host"}, (_MESSAGES, _LATEST),
+            _ERRORS + one_of("Daemon", "gridmanager")),
+    Ranking("Grid resources that went down", "events", {"Resource": "GridResource"},
+            (count("Times"), _LATEST), _events(26)),
     Listing("Latest daemon errors", "logs", ("Host", "Daemon", "Event", "Count", "Message"), _ERRORS),
 ))
 
@@ -155,14 +162,14 @@ _JOB = Dashboard("Job", "What happened to one job?", "30d", one_job=True, panels
 
 _AGENTS = Dashboard("Agents", "Is every schedd's data arriving, and is it complete?", "24h", (
     # Of these two metrics, only the heartbeat has a text.
-    Ranking("Coverage", "metrics", _SCHEDD, (statistic("Agent versions heard", "cardinality", "text", "count"),),
+    Ranking("Coverage", "metrics", _SCHEDD, (statistic("Agent versions", "cardinality", "text", "count"),),
             _named("AgentHeartbeat", "ScheddListed"), least=True, size=500,
             note="A schedd with 0 is listed by the collector and has no agent."),
-    Ranking("Last heartbeat", "metrics", _SCHEDD | {"Version": "text"}, (statistic("Latest", "max", TIME, "time"),),
+    Ranking("Last heartbeat", "metrics", _SCHEDD | {"Version": "text"}, (_LATEST,),
             _named("AgentHeartbeat"), least=True, size=500, note="The longest silent first."),
     _each_agent("Lag", "AgentLagSeconds", "seconds", "Age of the oldest record not yet delivered."),
     _each_agent("Spool", "AgentSpoolBytes", "bytes", "Waiting on the schedd's disk."),
-    _each_agent("Missing jobs", "AgentVerifyMissing", "count", "In history but not in the index, at the last check."),
+    _each_agent("Missing jobs", "AgentVerifyMissing", "count", "Not in the index at the last check."),
     _each_agent("Time since verification", "AgentVerifyAgeSeconds", "seconds", ""),
     _each_agent("Dead letters", "AgentDeadLetters", "count", "Records set aside."),
     Ranking("Gaps", "metrics", _SCHEDD | {"Source": "labels.source"},

@@ -28,7 +28,8 @@ _COLUMN_NAMES = {
     "bucket_script": "Bucket Script",
 }
 _JOB_VARIABLES = {"cluster": "1", "proc": "0", "schedd": "*"}
-_JOB_QUERY = "ClusterId:$cluster AND ProcId:$proc AND ScheddName:${schedd:raw}"
+# The negotiator's log lines may name no schedd.
+_JOB_QUERY = "ClusterId:$cluster AND ProcId:$proc AND NOT (ScheddName:* AND NOT ScheddName:${schedd:raw})"
 _HALF_WIDTH, _HEIGHT = 12, 9
 
 

@@ -19,9 +19,12 @@ from shipper.views.report.store import QUARTILES, Groups, Top, Values, coarse
 Json = dict[str, Any]
 
 _PAGE_GROUPS = 5000
+# A group's histogram takes up to 200 kB of the server's heap, which no circuit breaker counts.
+_PAGE_GROUPS_WITH_QUARTILES = 500
 _TIMEOUT_SECONDS = 600
 _FIRST_PRESENT = (
-    "for (f in params.fields) { if (doc.containsKey(f) && doc[f].size() > 0) return doc[f].value }"
+    "for (f in params.fields) { if (doc.containsKey(f) && doc[f].size() > 0) { return doc[f].value; } }"
+    "return null;"
 )
 
 
@@ -85,13 +88,13 @@ class ClusterStore:
         sources = [
             {str(at): {"terms": _source(key) | {"missing_bucket": True}}} for at, key in enumerate(keys)
         ]
-        composite: Json = {"sources": sources, "size": _PAGE_GROUPS}
+        composite: Json = {"sources": sources, "size": plan.page_groups}
         while True:
             reply = self._aggregate(kind, where, {"composite": composite, "aggs": plan.aggregations})
             for bucket in reply.get("buckets", []):
                 values = (_ours(kind, key[0], bucket["key"][str(at)]) for at, key in enumerate(keys))
                 yield tuple(values), bucket
-            if len(reply.get("buckets", [])) < _PAGE_GROUPS:
+            if len(reply.get("buckets", [])) < plan.page_groups:
                 return
             composite["after"] = reply["after_key"]
 
@@ -124,6 +127,8 @@ class _Plan:
                 else self.aggregations
             )
             parent.update({_name(part): _metric(part) for part in measure.parts if part.function != "count"})
+        heavy = any(part.function in QUARTILES for measure in measures for part in measure.parts)
+        self.page_groups = _PAGE_GROUPS_WITH_QUARTILES if heavy else _PAGE_GROUPS
         first = measures[0].parts[0]
         self.first_path = "_count" if first.function == "count" else _name(first)
 

@@ -28,7 +28,7 @@ COLUMNS = {
     "good_core_hours": total("Good", "usage.good_core_hours"),
     "evicted_core_hours": total("Evicted", "usage.evicted_core_hours"),
     "failed_core_hours": total("Failed", "usage.failed_core_hours"),
-    "removed_core_hours": total("Of it, removed", "usage.failed_core_hours").only(REMOVED),
+    "removed_core_hours": total("Removed", "usage.failed_core_hours").only(REMOVED),
     "gpu_hours": total("GPU hours", "usage.gpu_hours"),
     "cpu_efficiency": ratio("CPU efficiency", "usage.last_run_cpu_hours", "usage.last_run_core_hours"),
     "memory_efficiency": ratio(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from shipper.views.dashboards.panels import Chart, Ranking
+from shipper.views.dashboards.panels import PALETTE, Chart, Ranking
 from shipper.views.measures import Unit, one_of
 from shipper.views.report.periods import Period
 from shipper.views.report.store import Store, Top, Values
@@ -13,10 +13,10 @@ from shipper.views.report.wording import figure, scale
 
 _STEPS: dict[str | int, tuple[int, str]] = {  # the most days that each is used for
     900: (0, "15 minutes"),
-    3600: (2, "hour"),
+    3600: (2, "an hour"),
     3 * 3600: (9, "3 hours"),
-    "day": (200, "day"),
-    "month": (10**6, "month"),
+    "day": (200, "a day"),
+    "month": (10**6, "a month"),
 }
 _MOST_TICKS = 8
 
@@ -41,7 +41,7 @@ class Timeline(NamedTuple):
         starts = [self.period.local(bucket.start) for bucket in self.buckets]
         pattern = "%H:%M"
         if len(midnights := [start for start in starts if start.hour == start.minute == 0]) > 2:
-            starts, pattern = midnights, "%b %Y" if self.step == "month" else "%-d %b"
+            starts, pattern = midnights, "%b %Y" if self.step == "a month" else "%-d %b"
         shown = starts[:: math.ceil(len(starts) / _MOST_TICKS)]
         return [(self.x(start.timestamp()), format(start, pattern)) for start in shown]
 
@@ -50,6 +50,25 @@ class Plot(NamedTuple):
     series: list[tuple[str, str, str]]  # label, colour and SVG path
     grid: list[tuple[float, str]]  # height and label
     tips: list[tuple[float, float, str]]  # left, width and text
+
+
+class Colours:
+    """Gives a user, a reason or a schedd the same colour in every chart, as far as the palette allows."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, str] = {}
+
+    def of(self, labels: list[str]) -> list[str]:
+        names, free = [label.partition("@")[0] for label in labels], list(PALETTE)
+        chosen = {}
+        for at, name in enumerate(names):
+            if self._given.get(name) in free:
+                chosen[at] = free.pop(free.index(self._given[name]))
+        for at, name in enumerate(names):
+            if at not in chosen:
+                chosen[at] = free.pop(0)
+                self._given.setdefault(name, chosen[at])
+        return [chosen[at] for at in range(len(names))]
 
 
 def ranking_rows(store: Store, panel: Ranking, period: Period) -> list[tuple[tuple[Any, ...], Values]]:
@@ -69,7 +88,7 @@ def chart_series(store: Store, panel: Chart, timeline: Timeline) -> dict[str, Va
     return {measure.label: list(values) for measure, values in zip(measures, columns, strict=True)}
 
 
-def plot(panel: Chart, series: dict[str, Values], timeline: Timeline) -> Plot | None:
+def plot(panel: Chart, series: dict[str, Values], timeline: Timeline, colours: Colours) -> Plot | None:
     unit, stacked = panel.measures[0].unit, panel.style != "lines"
     by_bucket = list(zip(*series.values(), strict=True))
     highest = max(((sum if stacked else max)(v or 0 for v in values) for values in by_bucket), default=0)
@@ -78,11 +97,12 @@ def plot(panel: Chart, series: dict[str, Values], timeline: Timeline) -> Plot | 
     grid = _grid(highest, unit)
     spans = [(timeline.x(bucket.start), timeline.x(bucket.end)) for bucket in timeline.buckets]
     floors, drawn = [0.0] * len(spans), []
-    for (label, values), colour in zip(series.items(), panel.colours, strict=False):
+    inks = colours.of(list(series)) if panel.by else panel.colours
+    for (label, values), colour in zip(series.items(), inks, strict=False):
         heights = [None if value is None else 100 * value / grid[-1][0] for value in values]
         path = _blocks(spans, floors, heights, panel.style == "bars") if stacked else _line(spans, heights)
         floors = [floor + (height or 0) for floor, height in zip(floors, heights, strict=True)]
-        drawn.append((label, colour, path))
+        drawn.append((label.replace("_", " ") if panel.by == "labels.reason" else label, colour, path))
     tips = []
     for bucket, (left, right), row in zip(timeline.buckets, spans, by_bucket, strict=True):
         lines = (f"{label}: {figure(value, unit)}" for label, value in zip(series, row, strict=True) if value)
@@ -93,8 +113,8 @@ def plot(panel: Chart, series: dict[str, Values], timeline: Timeline) -> Plot | 
 def _grid(highest: float, unit: Unit) -> list[tuple[float, str]]:
     divisor, suffix = scale(highest, unit)
     highest /= divisor
-    power = 10 ** math.floor(math.log10(highest / 4))
-    step = next(power * factor for factor in (1, 2, 2.5, 5, 10) if power * factor * 4 >= highest)
+    power = 10 ** math.floor(math.log10(highest / 5))
+    step = next(power * factor for factor in (1, 2, 2.5, 5, 10) if power * factor * 5 >= highest)
     step = math.ceil(step) if unit == "count" else step
     marks = [step * at for at in range(math.ceil(highest / step) + 1)]
     return [(mark * divisor, f"{mark:,.10g}{suffix}" if mark else "0") for mark in marks]

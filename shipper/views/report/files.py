@@ -26,8 +26,8 @@ class FileStore:
 
     concurrent = False
 
-    def __init__(self, name: str, documents: Iterable[Document | Rejected]) -> None:
-        self.name = name
+    def __init__(self, name: str, documents: Iterable[Document | Rejected], rotated: bool = False) -> None:
+        self.name, self._rotated = name, rotated
         self.kinds: Sequence[str] = ("jobs",)
         self._rejected, self._first_reason, self._undated = 0, "", 0
         self.other_kinds = False
@@ -44,10 +44,11 @@ class FileStore:
         except sqlite3.OperationalError as error:
             raise InputError(f"Cannot keep the jobs in a temporary file: {error}. Set TMPDIR.") from None
 
-    def span(self) -> tuple[float, float] | None:
-        """When the first and the last job ended."""
+    def span(self, with_runs: bool = False) -> tuple[float, float] | None:
+        """From the first job's end, or else the first start, to the last job's end."""
         time = _quoted(TIME)
-        first, last = self._database.execute(f"SELECT min({time}), max({time}) FROM jobs").fetchone()
+        start = f"min({time}, coalesce(nullif(max(JobStartDate, 0), 0), {time}))" if with_runs else time
+        first, last = self._database.execute(f"SELECT min({start}), max({time}) FROM jobs").fetchone()
         return None if first is None else (first, last)
 
     def groups(
@@ -91,7 +92,7 @@ class FileStore:
             )
         if self._undated:
             caveats.append(f"Jobs with no usable time, which are in no period: {self._undated:,}.")
-        if span and span[0] > period.start:
+        if span and span[0] > period.start and self._rotated:
             caveats.append(
                 f"The files begin at {period.text(span[0])}. Earlier jobs may have been rotated away."
             )

@@ -18,25 +18,23 @@ from shipper.views.report.totals import Report
 def render(report: Report, store: Store) -> str:
     timeline = drawing.Timeline.of(report.period)
 
-    def content(panel: Panel) -> Any:
-        """Nothing if the panel has no data."""
-        if panel.kind in store.kinds and isinstance(panel, Chart):
-            return drawing.plot(panel, drawing.chart_series(store, panel, timeline), timeline)
-        if panel.kind in store.kinds and isinstance(panel, Ranking):
-            return drawing.ranking_rows(store, panel, report.period)
-        return None
+    def figures(panel: Panel) -> Any:
+        if isinstance(panel, Chart):
+            return drawing.chart_series(store, panel, timeline)
+        return drawing.ranking_rows(store, panel, report.period) if isinstance(panel, Ranking) else None
 
     def figure(value: float | None, unit: Unit) -> str:
         return report.period.text(value) if value and unit == "time" else wording.figure(value, unit)
 
+    wanted = [(board, panel) for board in DASHBOARDS for panel in board.panels if panel.kind in store.kinds]
     with ThreadPoolExecutor(4) as pool:
-        each = pool.map if store.concurrent else map
-        contents = [(board, each(content, board.panels)) for board in DASHBOARDS]
-        sections = [
-            (board, shown)
-            for board, found in contents
-            if (shown := [pair for pair in zip(board.panels, found, strict=True) if pair[1]])
-        ]
+        found = list((pool.map if store.concurrent else map)(figures, [panel for _, panel in wanted]))
+    sections: dict[tuple[str, str], list[tuple[Panel, Any]]] = {}
+    colours = drawing.Colours()
+    for (board, panel), data in zip(wanted, found, strict=True):
+        if content := drawing.plot(panel, data, timeline, colours) if isinstance(panel, Chart) else data:
+            sections.setdefault((board.title, board.question), []).append((panel, content))
+
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from shipper.errors import ConfigError
 from shipper.views.measures import TIME, Key, within
 from shipper.views.report.columns import CALENDAR_KEYS, COLUMNS, KEYS, WALL
 from shipper.views.report.periods import Period
@@ -15,6 +16,7 @@ Hours = dict[tuple[Any, ...], list[float]]
 
 RUN_FIELDS = ("JobStartDate", "JobCurrentStartDate", TIME, WALL, "LastRemoteWallClockTime")
 _HOURS = {name: measure for name, measure in COLUMNS.items() if measure.unit == "hours"}
+_MOST_PARTS = 4000
 _DATE_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
 
 
@@ -41,6 +43,8 @@ def build(store: Store, period: Period, by: Sequence[str], spread: bool) -> Repo
     keys = [KEYS[name] for name in names]
     steps = [step for step in CALENDAR_KEYS if step in by]
     parts = period.split(steps[0]) if steps else [period]
+    if len(parts) > _MOST_PARTS:
+        raise ConfigError(f"--by {steps[0]} takes at most {_MOST_PARTS:,} of them. Give a shorter period.")
     edges = [period.start, *(part.end for part in parts)]
     carried = [_hours_before(store, edge, keys) if spread else {} for edge in edges]
 
@@ -48,7 +52,7 @@ def build(store: Store, period: Period, by: Sequence[str], spread: bool) -> Repo
     for part, (before, after) in zip(parts, pairwise(carried), strict=True):
         dates = {step: format(part.local(part.start), _DATE_FORMATS[step]) for step in steps}
         ended = store.groups("jobs", part.where, keys, list(COLUMNS.values()))
-        block = []
+        block: list[Row] = []
         for key in ended.keys() | after.keys():
             figures = _figures(ended.get(key), before.get(key), after.get(key))
             labels = dates | dict(zip(names, key, strict=True))
@@ -59,7 +63,8 @@ def build(store: Store, period: Period, by: Sequence[str], spread: bool) -> Repo
     whole = store.groups("jobs", period.where, (), list(COLUMNS.values()))[()]
     before_all, after_all = ([sum(c) for c in zip(*carried[at].values(), strict=True)] for at in (0, -1))
     total = _figures(whole, before_all, after_all)
-    return Report(period, by, spread, store.name, rows, total, store.caveats(period))
+    caveats = store.caveats(period) + ([] if total["jobs"] else ["No job ended in this period."])
+    return Report(period, by, spread, store.name, rows, total, caveats)
 
 
 def _figures(ended: Values | None, before: list[float] | None, after: list[float] | None) -> Row:

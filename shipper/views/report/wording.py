@@ -4,7 +4,7 @@ from shipper.views.measures import Unit
 
 NO_KEY = "(none)"
 
-_TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+_TIME_UNITS = (("h", 3600), ("min", 60))
 _BYTE_UNITS = (("PiB", 2**50), ("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10))
 
 
@@ -13,7 +13,7 @@ def scale(value: float, unit: Unit) -> tuple[float, str]:
     if unit == "fraction":
         return 0.01, "%"
     if unit == "seconds":
-        return next(((size, f" {name}") for name, size in _TIME_UNITS if value >= 2 * size), (1, " s"))
+        return next(((size, f" {name}") for name, size in _TIME_UNITS if value >= size), (1, " s"))
     if unit in ("bytes", "mib", "mib_hours"):
         given = 1 if unit == "bytes" else 2**20
         name, size = next((pair for pair in _BYTE_UNITS if abs(value) * given >= pair[1]), ("B", 1))
