@@ -149,11 +149,8 @@ class EventConverter(Converter):
 
 
 def _frame(ad: Attributes) -> tuple[int, tuple[int, ...], str, str]:
-    job = (
-        ad.get("Cluster", ad.get("SlotId", -1)),
-        ad.get("Proc", ad.get("DSlotId", -1)),
-        ad.get("Subproc", -1),
-    )
+    ids = ad.get("Cluster", ad.get("SlotId", -1)), ad.get("Proc", ad.get("DSlotId", -1))
+    job: tuple[Any, ...] = (*ids, ad.get("Subproc", -1))
     time = _TIME.fullmatch(str(ad.get("EventTime")))
     if not time or not all(type(part) is int and abs(part) < 2**40 for part in (*job, ad["EventTypeNumber"])):
         raise ValueError(ad)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from shipper.classads.lines import split_line
@@ -75,7 +76,7 @@ class Grammar(NamedTuple):
     title: tuple[Rule, ...] = ()  # for the first line. With none, that line is kept as EventHead
     lines: tuple[Rule, ...] = ()
     text: tuple[str, ...] = ("Text",)  # take the other lines: one each, and the last takes the rest
-    defaults: Found = {}
+    defaults: Found = MappingProxyType({})
     measured: bool = False  # has lines with LABELS, and may have a table of resources
 
 
