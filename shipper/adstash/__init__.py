@@ -1,0 +1,1 @@
+"""Takes over from condor_adstash: its settings, and the place that it had reached."""
