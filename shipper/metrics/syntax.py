@@ -42,17 +42,17 @@ def error_at(path: Path, line: int, cause: str) -> ConfigError:
 
 
 def entries(path: Path) -> Iterator[Entry]:
-    depth, line = 0, 1
+    depth, line, statement = 0, 1, list[tuple[int, str]]()
     for token in _TOKEN.finditer(_text(path)):
         word = token[0]
         if token["blank"] or (word == "," and not depth):
             word = " "
         elif not token["string"] and (cause := _fault(word, depth)):
-            raise error_at(path, line, cause)
+            raise _open_quote(path, statement) or error_at(path, line, cause)
         elif not depth:
             if word != "[":
                 raise error_at(path, line, "a definition must start with [")
-            entry, statement = Entry(path, line, classad2.ClassAd(), {}), list[tuple[int, str]]()
+            entry = Entry(path, line, classad2.ClassAd(), {})
         if depth == 1 and word in (";", "]"):
             _add(entry, statement)
             statement = []
@@ -91,6 +91,12 @@ def _fault(word: str, depth: int) -> str:
     return _UNCLOSED.get(word, "")
 
 
+def _open_quote(path: Path, statement: list[tuple[int, str]]) -> ConfigError | None:
+    """A string that spans lines is the likely cause of whatever goes wrong after it."""
+    line = next((line for line, word in statement if "\n" in word), None)
+    return error_at(path, line, "a quote is not closed on this line") if line else None
+
+
 def _add(entry: Entry, statement: list[tuple[int, str]]) -> None:
     if not statement:
         return
@@ -99,13 +105,12 @@ def _add(entry: Entry, statement: list[tuple[int, str]]) -> None:
         parsed = classad2.ClassAd(f"[{text}]")
     except classad2.ClassAdException:
         code = re.sub(STRING, '""', text).partition("[")[0]
-        if torn := next((at for at, word in statement if "\n" in word), None):
-            line, cause = torn, "a quote is not closed on this line"
-        elif len(re.findall(r"\w\s*=(?![=?!])", code)) > 1:
+        if len(re.findall(r"\w\s*=(?![=?!])", code)) > 1:
             cause = "a ; is missing, or = stands where == was meant"
         else:
             cause = "this is not Keyword = expression"
-        raise error_at(entry.path, line, f"{cause}: {text.partition(chr(10))[0].strip()[:120]}") from None
+        error = error_at(entry.path, line, f"{cause}: {text.strip()[:120]}")
+        raise _open_quote(entry.path, statement) or error from None
     for keyword in parsed:
         entry.ad[keyword] = parsed.lookup(keyword)
         entry.lines[keyword.lower()] = line

@@ -153,8 +153,9 @@ class Tally:
     def _rates(self, series: str, ads: Selection, values: dict[int, Any]) -> dict[int, float]:
         """Daemons update their ads every few minutes, so a rate stands until there is a newer reading."""
         daemons, times, rates = ads.column(DAEMON), ads.column(READING_TIME), {}
+        namesakes = Counter(daemons[at] for at in values)  # as when the site drops their names
         for at, value in values.items():
-            if _is_number(value) and _is_number(seconds := times[at]):
+            if _is_number(value) and _is_number(seconds := times[at]) and namesakes[daemons[at]] == 1:
                 key = digest(f"{series} {daemons[at]}")
                 last_value, last_seconds, rate = self._last_counters.get(key, (value, seconds, None))
                 if value < last_value or seconds < last_seconds:

@@ -1,6 +1,7 @@
 """Calls functions in a child process, because the bindings hold the GIL and some calls never return."""
 
 import ctypes
+import gc
 import os
 import pickle
 import signal
@@ -124,6 +125,7 @@ def _serve() -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             pipe.send((True, _answer(pipe, pipe.recv_bytes())))
+            gc.collect()
             libc.malloc_trim(0)  # or it would stay as large as its largest answer
 
 

@@ -1,0 +1,102 @@
+from datetime import UTC
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shipper import formats
+from shipper.formats.format import Origin
+from shipper.records import Document, Rejected
+from shipper.settings import Settings
+from shipper.settings.attributes import Attributes
+
+LONG = (
+    b'MyType = "Scheduler"\nName = "ap1"\nLastHeardFrom = 1800000030\n\nMyType = "Scheduler"\nName = "ap2"\n'
+)
+JSON = b'[\n{\n  "MyType": "Scheduler", "Name": "a}\\"{", "X": {"y": 1}\n}\n,\n{\n  "MyType": "Scheduler", "Name": "b"\n}\n]\n'
+
+
+def convert(content, name=None, cuts=(), settings=None):
+    format = formats.named(name or formats.recognise(content))
+    converter = format.converter(Origin("ap1.example.org", UTC, "file", 0, "id"), settings or Settings())
+    converted, start = [], 0
+    for cut in sorted(cuts):
+        end = start + format.boundary(content[start:cut])
+        converted += converter.convert(content[start:end], start)
+        start = end
+    return converted + converter.convert(content[start:], start)
+
+
+@pytest.mark.parametrize("option", ["-long", "-json", "-jsonl"])
+def test_a_dump_of_history_gives_the_documents_of_the_history_file(pool, samples, option):
+    history = (samples / "spool/history").read_bytes()
+    (copy := pool.directory / "history-to-dump").write_bytes(history)
+    dump = pool.run("condor_history", "-file", copy, option).encode()
+    expected = {(job.index, job.id): job.fields() for job in convert(history)}
+    assert len(expected) > 30
+    assert {(job.index, job.id): job.fields() for job in convert(dump)} == expected
+
+
+def test_a_per_job_history_file_is_one_job(samples):
+    history = (samples / "spool/history").read_bytes()
+    assert convert(history.partition(b"***")[0]) == convert(history)[:1]
+
+
+@pytest.mark.parametrize(("name", "count"), [("slots", 7), ("queue", 12), ("submitter", 7), ("schedd", 1)])
+def test_other_ads_are_snapshots_of_their_own_time(samples, name, count):
+    snapshots = convert((samples / f"collector/{name}.ads").read_bytes())
+    assert {snapshot.index for snapshot in snapshots} == {"pool-2026.12.28"}
+    assert len({snapshot.id for snapshot in snapshots}) == count
+
+
+def test_a_job_that_has_ended_but_is_still_queued_is_a_snapshot():
+    dump = b"\n\n-- Schedd: ap1 : <127.0.0.1:9618?... @ 01/15/27\nClusterId = 1\nProcId = 0\nJobStatus = 4\nServerTime = 1800000030\n"
+    (snapshot,) = convert(dump)
+    assert (snapshot.kind, snapshot.fields()["@timestamp"]) == ("pool", "2027-01-15T08:00:00Z")
+
+
+@pytest.mark.parametrize("content", [LONG, JSON])
+def test_crlf_and_a_byte_order_mark_change_nothing(content):
+    assert convert(b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n")) == convert(content)
+
+
+@given(st.sampled_from([LONG, JSON]), st.lists(st.integers(0, 120)))
+def test_documents_do_not_depend_on_where_blocks_are_cut(content, cuts):
+    assert [type(record) for record in convert(content)] == [Document, Document]
+    assert convert(content, cuts=cuts) == convert(content)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"",
+        b"Dear diary\n\nA = 1\n",
+        b"DAEMON_LIST = MASTER\nCONDOR_HOST = cm\n",
+        b"executable = a\nname = b\nqueue\n",
+        b'{"name": "package", "version": 1}',
+        b'{"@timestamp": "2027-01-01T00:00:00Z", "MyType": "Job"}\n',
+        b"[1, 2]",
+    ],
+)
+def test_what_is_not_ads_is_not_recognised(content):
+    assert not formats.named("dump").recognises(content)
+    assert not formats.named("json-dump").recognises(content)
+
+
+def test_a_torn_json_record_costs_only_itself_and_leaks_nothing():
+    good = b'{"MyType": "Scheduler", "Name": "a"}\n'
+    converted = convert(good + b'{"MyType": "Job", "Environment": "hunter2\n' + good + b'{"Env": "hunter2"')
+    assert [type(record) for record in converted] == [Document, Rejected, Document, Rejected]
+    assert "hunter2" not in str(converted)
+
+
+def test_snapshots_hold_no_secret_and_no_user_whom_the_site_hides(samples):
+    dump = b"\n".join(
+        (samples / f"collector/{name}.ads").read_bytes() for name in ("slots", "submitter", "queue")
+    )
+    dump += b'\nMyType = "Scheduler"\nName = "ap1"\nClaimId = "hunter2"\nOwner_alice_JobsStarted = 1\n'
+    snapshots = convert(dump, settings=Settings(attributes=Attributes(drop=("Owner",))))
+    assert not [
+        ad for ad in snapshots if b"hunter2" in ad.body or b"alice@" in ad.body or b"_alice" in ad.body
+    ]
+    assert len({ad.id for ad in snapshots}) == 7 + 7 + 12 + 1
