@@ -4,13 +4,12 @@ import re
 from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 from shipper.classads.secrets import MASK, is_secret, mask
 from shipper.classads.values import Value
 from shipper.documents.fields import Placer
-from shipper.documents.places import MAX_TEXT_LENGTH, SECRET, TOP, Entry, new_ad
+from shipper.documents.places import MAX_TEXT_LENGTH, SECRET, TOP, new_ad
 from shipper.documents.site_rules import SiteRules
 from shipper.records import Document, Rejected, document
 from shipper.settings.attributes import Attributes
@@ -37,6 +36,9 @@ _PERSON = re.compile(r"(\buser |/home/)[\w.@-]+")
 _HOST = re.compile(r"<.*?[?&]alias=([^&>]+)|<\[?([^?>\]]+)\]?:\d+[?>]")
 _ATTRIBUTE_NAME = re.compile(r'(?:^\s*+(?:<a n=)?"?|job attribute )(\w++)(?: = |": |"><| from | to )')
 
+# What is not at the top level, by place and key.
+Others = dict[tuple[int, str], Any]
+
 
 @dataclass(slots=True)
 class Event:
@@ -46,7 +48,7 @@ class Event:
     written: tuple[str, str]  # its time in the file: the minute, and the rest
     seconds: float
     fields: dict[str, Any]  # the top level
-    others: tuple[Entry, ...] = ()
+    others: Others
     complete: bool = False  # no companion is to come
     given: bool = False  # in its present state
 
@@ -57,21 +59,21 @@ class EventPlacer:
         self._rules = SiteRules(rules)
         self._doubles = {field.name for field in self._placer.places.known.values() if field.type == "double"}
 
-    def entries(self, attributes: Mapping[str, Value]) -> tuple[dict[str, Any], tuple[Entry, ...]]:
+    def entries(self, attributes: Mapping[str, Value]) -> tuple[dict[str, Any], Others]:
         """The fields of the top level, and the others."""
-        fields, others, places = {}, [], self._placer.places
+        fields, others, places = {}, {}, self._placer.places
         if self._rules.hide_any or "Attribute" in attributes:
             attributes = self._screened(attributes)
         for name, value in attributes.items():
             if name in self._doubles and type(value) in (int, float):
                 fields[name] = value
                 continue
-            place, key, value = entry = places.entry(places.name(name), value)
+            place, key, value = places.entry(places.name(name), value)
             if place == TOP:
                 fields[key] = value
             elif place != SECRET:
-                others.append(entry)
-        return fields, tuple(others)
+                others[place, key] = value
+        return fields, others
 
     def _screened(self, attributes: Mapping[str, Value]) -> Mapping[str, Value]:
         """Apply the rules for names to attributes that an event holds inside its own."""
@@ -92,21 +94,21 @@ class EventPlacer:
     def add(self, event: Event, attributes: Mapping[str, Value]) -> None:
         fields, others = self.entries(attributes)
         event.fields |= fields
-        event.others += others
+        event.others |= others
 
-    def enrich(self, event: Event, fields: dict[str, Any], others: tuple[Entry, ...]) -> None:
+    def enrich(self, event: Event, fields: dict[str, Any], others: Others) -> None:
         """The event's own values win: its companion's are narrowed to 32 bits."""
         for name, value in fields.items():
             event.fields.setdefault(name, value)
-        if others:
-            event.others = others + event.others
+        for where, value in others.items():
+            event.others.setdefault(where, value)
 
     def document(self, event: Event) -> Document:
-        fields = event.fields
+        fields = event.fields.copy()
         if event.others or self._rules.hide_any:
             ad = new_ad()
-            ad[TOP] |= fields
-            for place, key, value in event.others:
+            ad[TOP] = fields
+            for (place, key), value in event.others.items():
                 ad[place][key] = value
             fields = self._placer.finish(ad)
             if self._rules.hides("Owner"):
@@ -193,7 +195,6 @@ class Jobs:
                 self._runs[run] = machine, event.seconds + _AFTERMATH_SECONDS[number]
 
 
-@lru_cache(maxsize=4096)
 def _machine(text: str) -> dict[str, str]:
     """From a slot's name or a daemon's address. Grid and parallel jobs put other text in those places."""
     if address := _HOST.match(text):

@@ -116,4 +116,4 @@ def _scalar(ad: Any, name: str) -> Any:
         value = ad.eval(name)
     except (KeyError, UnicodeError):
         return None
-    return mask(value) if type(value) is str else value if type(value) in (bool, int, float) else None
+    return mask(value).strip() if type(value) is str else value if type(value) in (bool, int, float) else None

@@ -1,7 +1,7 @@
 """A global event log of any size: `python -m tests.lab.events FILE JOBS [--companions]`.
 
 The lines are those of HTCondor 23.9. Each job has eight events, its own sizes and times, and one of 2,000
-machines. 2,000 jobs are under way at once.
+machines. 2,000 jobs are under way at once. With companions, the log is as deploy/ configures it.
 """
 
 import random
@@ -35,7 +35,8 @@ def write(path, jobs, companions=False):
                 running.pop()
             written += 1
             when = time.gmtime(_START_SECONDS + written // 93)  # a million jobs a day
-            frame = f"({cluster:03}.{proc:03}.000) {time.strftime('%m/%d %H:%M:%S', when)}"
+            form = f"%Y-%m-%d %H:%M:%S.{written % 93 * 10:03}Z" if companions else "%m/%d %H:%M:%S"
+            frame = f"({cluster:03}.{proc:03}.000) {time.strftime(form, when)}"
             log.write(f"{number:03} {frame} {text}\n...\n")
             if companions:
                 lines = _companion(number, cluster, proc, when, attributes)
@@ -51,6 +52,7 @@ def _companion(number, cluster, proc, when, attributes):
         "MyType": f'"Event{number}"',
         "Owner": f'"user{cluster % 50}"',
         "Proc": proc,
+        "User": f'"user{cluster % 50}@example.org"',
         "Subproc": 0,
         "TriggerEventTypeName": f'"ULOG_{number}"',
         "TriggerEventTypeNumber": number,

@@ -4,22 +4,21 @@ import re
 from typing import Any, NamedTuple
 
 from shipper.classads.lines import join_strings
-from shipper.documents.events import COMPANION, FRAME, Event, EventPlacer
-from shipper.documents.places import Entry
+from shipper.documents.events import COMPANION, FRAME, Event, EventPlacer, Others
 from shipper.formats.events.grammar import GRAMMARS, LABELS, UNKNOWN, Found, Rule
 from shipper.formats.events.tables import HEADING, table_rows
 
 _MEMO_CHARACTERS = 2_000_000
 _CHARACTERS_PER_ENTRY = 100
 _CPU_TIMES = re.compile(r"Usr \d+ \d\d:\d\d:\d\d, Sys \d+ \d\d:\d\d:\d\d").fullmatch
-_OPEN_STRING = re.compile(r' = "[^\n]*+(?<!(?<!\\)(?<! = )")\n')
+_OPEN_STRING = re.compile(r'\n\w++ = "[^\n]*+(?<!(?<!\\)(?<! = )")\n')
 
 
 class _Special(NamedTuple):
     """A line that does more than set fields at the top level."""
 
     fields: dict[str, Any]
-    others: tuple[Entry, ...] = ()
+    others: Others
     text: str = ""
 
 
@@ -82,7 +81,7 @@ class ClassicReader:
             elif name in known:
                 fields[name] = known[name]
             else:
-                self._placer.enrich(event, known, ())
+                self._placer.enrich(event, known, {})
 
     def _memo(self, number: int, heading: str) -> tuple[dict[str, _Line], Rule | None]:
         if (number, heading) not in self._memos:
@@ -114,7 +113,7 @@ class ClassicReader:
         if found is None:
             found = _first(GRAMMARS.get(number, UNKNOWN).lines, text)
         if found is None:
-            return _Special({}, text=text) if text else {}
+            return _Special({}, {}, text) if text else {}
         return self._placed(found)
 
     def _placed(self, found: Found) -> _Line:
@@ -130,12 +129,12 @@ class ClassicReader:
                 texts.append(line.text)
             else:
                 fields |= line.fields
-                event.others += line.others
+                event.others |= line.others
         if texts:
             *single, last = GRAMMARS.get(event.number, UNKNOWN).text
             found = {name: texts.pop(0) for name in single if texts and name not in fields}
             if texts:
-                found[last] = "\n".join([fields[last], *texts] if last in fields else texts)
+                found[last] = "\n".join([str(fields[last]), *texts] if last in fields else texts)
             self._placer.add(event, found)
 
 

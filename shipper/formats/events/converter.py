@@ -122,7 +122,7 @@ class EventConverter(Converter):
         }
         # A job's own log and its DAG's begin alike, and so share an identity.
         id = digest(f"{self._id_prefix}{position}\n{number} {job[0]} {job[1]} {rest}")
-        return Event(id, number, job, (minute, rest), seconds, fields)
+        return Event(id, number, job, (minute, rest), seconds, fields, {})
 
     def _hold(self, event: Event) -> None:
         self._jobs.label(event)

@@ -108,7 +108,7 @@ _TRANSFER_STEPS = [
     for files in ("input", "output")
     for step in ("Entered queue to transfer", "Started transferring", "Finished transferring")
 ]
-_COMPLETIONS = {"Incomplete": 0, "Paused": 1, "Complete": 2}
+_COMPLETIONS = {"Incomplete": 0, "Complete": 1, "Paused": 2}
 _MATERIALIZED = r"Materialized (?P<NextProcId_>#) jobs from (?P<NextRow_>#) items\.\s*"
 _STARTD_EVENTS = (
     "EPStartup EPReady EPReconfig EPShutdown RequestClaim ReleaseClaim ActivateClaim DeactivateClaim "
