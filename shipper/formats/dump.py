@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from shipper.classads.lines import join_strings, parse_lines
+from shipper.classads.lines import join_strings, parse_lines, split_line
 from shipper.documents.fields import Placer
 from shipper.documents.jobs import is_finished, job_document
 from shipper.documents.places import Ad
 from shipper.documents.pool import Snapshots
-from shipper.formats.ads import STARTS_WITH_AD, AdConverter, text_of
+from shipper.formats.ads import STARTS_WITH_AD, AdConverter, remains, text_of
 from shipper.formats.format import Format, Head, Origin
 from shipper.records import Document, Rejected, digest
 from shipper.settings import Settings
@@ -36,7 +36,17 @@ class DumpConverter(AdConverter):
         self._snapshots = Snapshots(settings.attributes)
 
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
-        return [converted for text in ad_texts(text_of(block)) for converted in self.record(text)]
+        return [converted for text in ad_texts(text_of(block)) for converted in self._ad(text)]
+
+    def _ad(self, text: str) -> Iterator[Document | Rejected]:
+        if (ad := self.placer.read_regular(text)) is not None:
+            return self.documents(ad, text, "")
+        # Older schedds write a cluster's attributes and then the job's, and starters append updates.
+        lines = join_strings(text.split("\n"))
+        named = [((split_line(line) or (line,))[0].lower(), line) for line in lines]
+        if any(len({line for name, line in named if name == key}) > 1 for key in ("globaljobid", "name")):
+            return iter([remains("several ads with no blank line between them", lines)])
+        return self.record("\n".join(dict(named).values()))
 
     def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document | Rejected]:
         yield self.document(ad, text, lambda placer: placer.read(join_strings(text.split("\n"))))

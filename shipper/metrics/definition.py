@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import classad2
 
-from shipper.metrics.syntax import Entry
+from shipper.metrics.syntax import STRING, Entry
 
 # Who evaluates a definition: the agent that reports the pool, or each agent for its own schedd.
 Scope = Literal["pool", "statistics", "queue", "jobs", "events"]
@@ -23,6 +23,7 @@ INTEGER_TYPES = ("int8", "uint8", "int16", "uint16", "int32", "uint32")
 _TYPES = ("string", "float", "double", "boolean", *INTEGER_TYPES)
 _AGGREGATES = ("sum", "avg", "min", "max")
 _TEXTS = ("name", "aggregategroup", "type", "title", "desc", "units", "group", "cluster", "machine", "ip")
+_VARYING_CALL = re.compile(r"\b(time|currenttime|daytime|random|eval)\(", re.IGNORECASE)
 
 # Where condor_gangliad files a value that is not an aggregate.
 _HOST = 'MyType == "Submitter" ? ScheddName : MyType == "Accounting" ? NegotiatorName : {} ? Machine : Name'
@@ -88,8 +89,9 @@ def references(expressions: Iterable[str]) -> set[str]:
 
 
 def constant(expression: str) -> Any:
-    """The value of an expression that refers to no attribute; else None."""
-    return None if references([expression]) else classad2.ExprTree(expression).eval()
+    """The value of an expression that refers to no attribute and no clock; else None."""
+    varies = references([expression]) or _VARYING_CALL.search(re.sub(STRING, "", expression))
+    return None if varies else classad2.ExprTree(expression).eval()
 
 
 def define(entry: Entry) -> Definition:

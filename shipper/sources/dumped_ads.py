@@ -19,6 +19,8 @@ from shipper.sources.cycle import Cycle, Orders, Step
 
 def poll(orders: Orders, dumps: dict[Path, bytes]) -> Iterator[Step]:
     ads = [ad for path, content in dumps.items() for ad in _ads(path, content)]
+    if not ads:
+        yield "the dump holds no ads"
     types = {str(name).lower() for name in Selection(ads).column("MyType")}
     scopes = {"queue" if name == "job" else "pool" for name in types} or {"pool"}
     cycle = Cycle(replace(orders, definitions=[d for d in orders.definitions if d.scope in scopes]))

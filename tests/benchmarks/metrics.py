@@ -7,13 +7,16 @@ import argparse
 import json
 import statistics
 import time
+from itertools import pairwise
 from pathlib import Path
 
 from shipper.settings import Settings
 from shipper.settings.pool import Pool as PoolSettings
 from shipper.sources import polls
 from shipper.sources.worker import Worker
+from tests.lab import history
 from tests.lab import slots as made_up
+from tests.lab.command import Shipper
 from tests.lab.machine import SAMPLES, wait_for
 from tests.lab.pool import Pool
 
@@ -37,6 +40,7 @@ def measure(slots=10_000, seed=1, cycles=3):
             }
         figures["stock"] = _agent(pool, cycles, slot_interval_seconds=0)
         figures["stock_with_slot_snapshots"] = _agent(pool, cycles, slot_interval_seconds=1)
+        figures["history_delay_seconds"] = _history_delay(pool)
         return figures
 
 
@@ -62,6 +66,35 @@ def _agent(pool, cycles, **options):
         }
 
 
+def _history_delay(pool):
+    """The longest wait of a job for the agent's files output, during a cycle with slot snapshots."""
+    shipper, file = Shipper(pool.directory), pool.directory / "history"
+    written, records, delays = shipper.state_dir / "documents", history.records(10_000), []
+
+    def text(kind):
+        return b"".join(path.read_bytes() for path in written.glob(f"{kind}-*"))
+
+    def append_and_wait():
+        started, before = time.monotonic(), text("jobs").count(b"\n")
+        with file.open("ab") as appending:
+            appending.write(next(records))
+        while text("jobs").count(b"\n") == before:
+            assert agent.poll() is None, agent.log
+            time.sleep(0.01)
+        return time.monotonic() - started
+
+    file.touch()
+    agent = shipper.start("run", "--collector", pool.collector, "--history", file)
+    try:
+        append_and_wait()  # for the agent to start
+        while not delays or b"AgentPollOk" not in text("metrics"):
+            delays.append(append_and_wait())
+            time.sleep(0.1)
+    finally:
+        agent.kill()
+    return round(max(delays), 3)
+
+
 def _gangliad(pool, definitions, cycles):
     """Its log names each value only at full debug, which would slow it."""
     log = pool.directory / "gangliad.log"
@@ -72,7 +105,7 @@ def _gangliad(pool, definitions, cycles):
             wait_for(lambda cycle=cycle: log.read_text().count("daemon ads") >= cycle, "condor_gangliad", 120)
             daemon = int(Path(f"/proc/{namespace.pid}/task/{namespace.pid}/children").read_text().split()[0])
             used.append(_when_idle(daemon))
-        seconds = statistics.median(after - before for before, after in zip(used, used[1:], strict=False))
+        seconds = statistics.median(after - before for before, after in pairwise(used))
         return {"cpu_seconds": round(seconds, 3), "peak_mb": _megabytes(daemon, "VmHWM")}
 
 

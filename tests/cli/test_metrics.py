@@ -1,5 +1,5 @@
-EFFICIENCY = """[ Name = strcat(RemoteUser, "-UserMemoryEfficiency"); Aggregate = "AVG"; Value = real(MemoryUsage)/Memory*100;
-  Requirements = MemoryUsage > 0.0; TargetType = "Machine"; ]
+EFFICIENCY = """[ Name = strcat(RemoteUser, "-UserMemoryEfficiency"); Aggregate = "AVG";
+  Value = real(MemoryUsage)/Memory*100; Requirements = MemoryUsage > 0.0; TargetType = "Machine"; ]
 [ Name = "Typo"; Value = Cpsu; TargetType = "Machine" ]"""
 
 

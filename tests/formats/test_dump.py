@@ -13,7 +13,8 @@ from shipper.settings.attributes import Attributes
 LONG = (
     b'MyType = "Scheduler"\nName = "ap1"\nLastHeardFrom = 1800000030\n\nMyType = "Scheduler"\nName = "ap2"\n'
 )
-JSON = b'[\n{\n  "MyType": "Scheduler", "Name": "a}\\"{", "X": {"y": 1}\n}\n,\n{\n  "MyType": "Scheduler", "Name": "b"\n}\n]\n'
+JSON = b'[\n{\n  "MyType": "Scheduler", "Name": "a}\\"{", "X": {"y": 1}\n}\n,\n'
+JSON += b'{\n  "MyType": "Scheduler", "Name": "b"\n}\n]\n'
 
 
 def convert(content, name=None, cuts=(), settings=None):
@@ -42,6 +43,17 @@ def test_a_per_job_history_file_is_one_job(samples):
     assert convert(history.partition(b"***")[0]) == convert(history)[:1]
 
 
+def test_of_an_attribute_that_is_written_twice_the_last_counts():
+    cluster = b'Owner = "alice"\nClusterId = 1\nJobStatus = 1\nRemoteWallClockTime = 0.0\n'
+    (job,) = convert(cluster + b"ProcId = 0\nJobStatus = 4\nRemoteWallClockTime = 18.0\n")
+    assert (job.kind, job.fields()["Owner"], job.fields()["RemoteWallClockTime"]) == ("jobs", "alice", 18)
+
+
+def test_jobs_that_run_together_are_refused_and_not_merged():
+    (rejected,) = convert(b'GlobalJobId = "a#1.0"\nJobStatus = 4\nGlobalJobId = "a#2.0"\nJobStatus = 4\n')
+    assert rejected.reason == "several ads with no blank line between them"
+
+
 @pytest.mark.parametrize(("name", "count"), [("slots", 7), ("queue", 12), ("submitter", 7), ("schedd", 1)])
 def test_other_ads_are_snapshots_of_their_own_time(samples, name, count):
     snapshots = convert((samples / f"collector/{name}.ads").read_bytes())
@@ -50,7 +62,8 @@ def test_other_ads_are_snapshots_of_their_own_time(samples, name, count):
 
 
 def test_a_job_that_has_ended_but_is_still_queued_is_a_snapshot():
-    dump = b"\n\n-- Schedd: ap1 : <127.0.0.1:9618?... @ 01/15/27\nClusterId = 1\nProcId = 0\nJobStatus = 4\nServerTime = 1800000030\n"
+    dump = b"\n\n-- Schedd: ap1 : <127.0.0.1:9618?... @ 01/15/27\n"
+    dump += b"ClusterId = 1\nProcId = 0\nJobStatus = 4\nServerTime = 1800000030\n"
     (snapshot,) = convert(dump)
     assert (snapshot.kind, snapshot.fields()["@timestamp"]) == ("pool", "2027-01-15T08:00:00Z")
 

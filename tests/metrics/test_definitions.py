@@ -66,7 +66,8 @@ def test_a_bad_definition_is_reported_with_file_line_and_cause(tmp_path, text, m
         GOOD * 2,
         "\ufeff" + (GOOD * 2).replace("\n", "\r\n"),
         f"{GOOD},\n\n{GOOD}, []",
-        f'// a “note”; [\n{GOOD}/* ] " */ [ NAME = "Cpus"; // why\n targettype = "MACHINE"; Desc = "é ]; //"; ; ]',
+        f'// a “note”; [\n{GOOD}/* ] " */'
+        '[ NAME = "Cpus"; // why\n targettype = "MACHINE"; Desc = "é ]; //"; ; ]',
     ],
 )
 def test_a_file_is_read_as_people_save_it(tmp_path, content):

@@ -39,7 +39,8 @@ class Watched:
 
 
 def slot_ad(name, more=""):
-    return f'[ MyType = "Machine"; Name = "{name}"; State = "Claimed"; Activity = "Busy"; Cpus = 2; Memory = 100; {more} ]'
+    busy = 'State = "Claimed"; Activity = "Busy"; Cpus = 2; Memory = 100'
+    return f'[ MyType = "Machine"; Name = "{name}"; {busy}; {more} ]'
 
 
 @pytest.fixture(autouse=True)

@@ -52,7 +52,8 @@ def test_ctrl_c_leaves_the_child_alone_and_interrupt_ends_it():
 def test_a_busy_child_dies_with_its_parent(wait_for):
     script = """if True:
         from shipper.sources.worker import Worker
-        Worker().call(exec, "import os, time; print(os.getpid(), flush=True); time.sleep(600)", timeout_seconds=600)"""
+        work = "import os, time; print(os.getpid(), flush=True); time.sleep(600)"
+        Worker().call(exec, work, timeout_seconds=600)"""
     with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as parent:
         child = int(parent.stderr.readline())
         parent.kill()
