@@ -6,7 +6,7 @@ import re
 import time
 import tomllib
 from collections.abc import Iterator
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, tzinfo
 from pathlib import Path
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -17,6 +17,7 @@ from msgspec import inspect
 from shipper.errors import ConfigError
 from shipper.settings import Settings
 from shipper.settings.table import Table
+from shipper.settings.urls import parse_url
 
 DEFAULT_FILE = Path("/etc/condor-shipper/config.toml")
 VARIABLE_PREFIX = "CONDOR_SHIPPER_"
@@ -57,8 +58,11 @@ def load(path: Path | None = None, **flags: Any) -> Settings:
             branch[name] = given
     tree.setdefault("state_dir", _default_state_dir())
     settings = convert(tree, Settings, str(path), origins)
+    for url in settings.url:
+        parse_url(url)
     if settings.timezone:
         zone(settings)
+    since_seconds(settings)
     return settings
 
 
@@ -80,6 +84,10 @@ def convert(
         branch = tree.get(parent) if parent else tree
         if _is_list(kind) and isinstance(branch, dict) and isinstance(branch.get(name), str):
             branch[name] = [branch[name]]
+        elif isinstance(branch, dict) and isinstance(
+            branch.get(name), date
+        ):  # TOML's own dates need no quotes
+            branch[name] = branch[name].isoformat()
     try:
         return msgspec.convert(tree, table, strict=False, dec_hook=_path)
     except msgspec.ValidationError as error:
@@ -88,6 +96,10 @@ def convert(
         if unknown := re.search(r"unknown field `(.*)`", problem):
             key = f"{key}.{unknown[1]}".lstrip(".")
             problem = _unknown_key(key, list(known))
+        elif key == "prefix" and "regex" in problem:
+            problem = "prefix: use lower-case letters, digits, and _ . - after the first"
+        elif wrong := re.fullmatch("Invalid enum value (.*)", problem):
+            problem = f"{key}: {wrong[1]} is not one of {', '.join(_choices(known[key]))}"
         else:
             for word, plain in _TOML_WORDS.items():
                 problem = problem.replace(" | null", "").replace(word, plain)
@@ -159,6 +171,11 @@ def _unknown_key(key: str, known: list[str]) -> str:
 def _is_list(kind: inspect.Type) -> bool:
     choices = kind.types if isinstance(kind, inspect.UnionType) else (kind,)
     return any(isinstance(choice, inspect.VarTupleType | inspect.ListType) for choice in choices)
+
+
+def _choices(kind: inspect.Type) -> list[str]:
+    kind = kind.value_type if isinstance(kind, inspect.DictType) else kind
+    return sorted(map(str, kind.values)) if isinstance(kind, inspect.LiteralType) else []
 
 
 def _path(kind: type, value: Any) -> Path:

@@ -38,7 +38,6 @@ _STUCK_TIMEOUTS = 20
 class Agent:
     def __init__(self, settings: Settings) -> None:
         """A bad setting is refused here, with nothing left running."""
-        self._settings = settings
         self._stopping = False
         self._wakes: queue.SimpleQueue[Path | None] = queue.SimpleQueue()  # safe in a signal handler
         self._read: Counter[str] = Counter()
@@ -47,7 +46,8 @@ class Agent:
         self._committed_at = self._logs_read_at = 0.0
 
         condor = discovery.read_htcondor(settings)
-        schedd = settings.schedd or htcondor_config.schedd_name(condor)
+        self._settings = settings = htcondor_config.with_defaults(settings, condor)
+        schedd = str(settings.schedd)
         self._checkpoints = Checkpoints(settings.state_dir)
         self._dead_letters = DeadLetters(settings.state_dir, "agent")
         self._health = Health(schedd, condor.get("COLLECTOR_HOST", ""), self._checkpoints)

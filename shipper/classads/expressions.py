@@ -125,7 +125,7 @@ class Evaluator:
             return classad2.Value.Undefined
         if isinstance(value, Expression):
             value = self._evaluate(value, depth + 1)
-        if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= MAX_OPERAND_LENGTH):
+        if isinstance(value, int | float) or (type(value) is str and len(value) <= MAX_OPERAND_LENGTH):
             return value
         raise NoValueError
 

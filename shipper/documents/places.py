@@ -32,6 +32,10 @@ Entry = tuple[int, str, Any]  # the place, the key there, and the value
 Ad = list[dict[str, Any]]  # the keys and values in each place
 
 
+class _JsonText(str):
+    """A list or an ad in a text field. To an expression it is not a string."""
+
+
 class Name(NamedTuple):
     """What an attribute's name decides."""
 
@@ -88,7 +92,7 @@ class Places:
                 return TOP, name.field, value
         elif all(isinstance(item, str) for item in value):
             return (TOP, name.field, value) if _fits("", name.type) else (STR, name.custom, value)
-        return STR, name.custom, text
+        return STR, name.custom, _JsonText(text)
 
 
 def new_ad() -> Ad:

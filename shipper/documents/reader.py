@@ -60,7 +60,7 @@ class AdReader:
         if (pair := split_line(line)) is None:
             return BROKEN, line, None
         value = parse_value(pair[1])
-        if type(value) is Expression and opens_string(value):
+        if type(value) is Expression and (not value or opens_string(value)):
             return BROKEN, line, None
         entry = self._entries[line] = self._places.entry(self._places.name(pair[0]), value)
         self._characters += len(line)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+_ABSURD = 1e12
 _PARALLEL_UNIVERSE = 11
 _UNIVERSES_WITHOUT_A_SLOT = (7, 12)
 
@@ -36,7 +37,7 @@ def nodes(job: Fields) -> int:
     if job.get("JobUniverse") != _PARALLEL_UNIVERSE:
         return 1
     hosts = job.get("AllRemoteHosts")
-    return hosts.count(",") + 1 if isinstance(hosts, str) else int(job.get("MaxHosts") or 1)
+    return hosts.count(",") + 1 if isinstance(hosts, str) else max(int(job.get("MaxHosts", 1)), 1)
 
 
 def _usage(
@@ -71,7 +72,7 @@ def _usage(
     if cpu is not None or lifetime_cpu is not None:
         usage["cpu_hours"] = max(cpu or 0, lifetime_cpu or 0) / 3600
     if last_run and last_run > 0 and cores > 0 and cpu is not None:
-        usage["cpu_efficiency"] = cpu / (cores * last_run)
+        usage["cpu_efficiency"] = cpu / cores / last_run
         usage["last_run_cpu_hours"] = cpu / 3600
         usage["last_run_core_hours"] = cores * last_run / 3600
     used, given = ad.get("MemoryUsage", -1), ad.get("MemoryProvisioned") or ad.get("RequestMemory", 0)
@@ -80,7 +81,15 @@ def _usage(
         if last_run and last_run > 0:
             usage["memory_used_mb_hours"] = nodes * used * last_run / 3600
             usage["memory_provisioned_mb_hours"] = nodes * given * last_run / 3600
-    return usage
+    return usage if sum(usage.values()) < _ABSURD else _plausible(usage)
+
+
+def _plausible(usage: dict[str, float]) -> dict[str, float]:
+    """One job that claims 1e300 cores must not wipe out every sum that it is part of."""
+    absurd = {name for name, value in usage.items() if not value < _ABSURD}
+    if "core_hours" in absurd:
+        absurd |= {"good_core_hours", "evicted_core_hours", "failed_core_hours"}
+    return {name: value for name, value in usage.items() if name not in absurd}
 
 
 def _cpu_seconds(ad: Fields, user: str, system: str) -> float | None:

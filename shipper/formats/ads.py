@@ -4,8 +4,9 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from shipper.classads.lines import join_strings, split_line, split_torn
+from shipper.classads.lines import join_strings, split_line
 from shipper.classads.secrets import is_secret, mask
+from shipper.classads.tears import has_torn_name, split_torn
 from shipper.documents.fields import Ad, Placer
 from shipper.documents.places import BROKEN, EXPR
 from shipper.formats.format import Converter, Origin
@@ -16,13 +17,19 @@ from shipper.settings import Settings
 STARTS_WITH_AD = re.compile(r"(?:.*\n)??(?:\s*^[A-Za-z_][\w.]* = \S.*(?:\n|\Z)){2}", re.MULTILINE)
 
 
-def text_of(block: bytes) -> str:
+def text_of(block: bytes, hole: str = "\n") -> str:
+    """`hole` stands for the NUL bytes that a crash leaves in place of what was not yet on disk."""
     text = block.decode("utf-8-sig", "replace")
     if "\r" in text:
         text = text.replace("\r\n", "\n")
-    if "\0" in text:  # a crash leaves these in place of what was not yet on disk
-        text = re.sub("\0+", "\n", text)
+    if "\0" in text:
+        text = re.sub("\0+", hole, text)
     return text
+
+
+def is_filler(line: str) -> bool:
+    """A line whose loss is no loss: blank, a hole, or what is left of a banner."""
+    return not line.strip("\0* \t") or line.startswith("***")
 
 
 def remains(reason: str, lines: list[str]) -> Rejected:
@@ -46,17 +53,17 @@ class AdConverter(Converter):
 
     def record(self, text: str, banner: str = "") -> Iterator[Document | Rejected]:
         ad = self.placer.read_regular(text)
-        # A record torn within its first line leaves no name twice, only two on one line.
-        if ad is None or " = " in "".join(ad[EXPR].values()):
+        # A record that is torn early leaves no name twice, only two on one line.
+        if ad is None or " = " in "".join(ad[EXPR].values()) or has_torn_name(text):
             return self._mended_record(text, banner)
         return self.documents(ad, text, banner)
 
     def _mended_record(self, text: str, banner: str) -> Iterator[Document | Rejected]:
         lines = [line for line in join_strings(text.split("\n")) if line.strip()]
         torn, lines = split_torn(lines, self.placer.places.known.__contains__)
-        if any(not line.startswith("***") for line in torn):
+        if not all(map(is_filler, torn)):
             yield remains("a torn record: the writer stopped before its end", torn)
-        lines = [line for line in lines if not line.startswith("***")]
+        lines = [line for line in lines if not is_filler(line)]
         ad = self.placer.read(lines)
         if any(ad[:BROKEN]):
             if ad[BROKEN]:

@@ -2,7 +2,8 @@
 
 import re
 
-from shipper.formats.ads import AdConverter, remains, text_of
+from shipper.classads.tears import HOLE
+from shipper.formats.ads import AdConverter, is_filler, remains, text_of
 from shipper.formats.format import Head
 from shipper.records import Document, Rejected, digest
 
@@ -35,7 +36,7 @@ def boundary(data: bytes) -> int:
 class BannerConverter(AdConverter):
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
         converted: list[Document | Rejected] = []
-        text, start = text_of(block), 0
+        text, start = text_of(block, f"\n{HOLE}\n"), 0
         while (end := _end_of_ad(text, start)) >= 0:
             after = text.find("\n", end + 1) + 1 or len(text)
             banner = text[end + 1 : after]
@@ -43,8 +44,8 @@ class BannerConverter(AdConverter):
                 banner = ""
             converted += self.record(text[start:end], banner)
             start = after if whole else end + 1
-        rest = [line for line in text[start:].split("\n") if line.strip()]
-        if any(not line.startswith("***") for line in rest):
+        rest = text[start:].split("\n")
+        if not all(map(is_filler, rest)):
             converted.append(remains("a torn record: the file ends before its banner", rest))
         return converted
 

@@ -41,8 +41,12 @@ class Directory(Source):
         self._listed: set[tuple[int, str]] = set()
         self._listed_ns = self._mark_ns
         self._scanned_at, self._scan_seconds = -float("inf"), 0.0
-        self._changed = False
+        self._changed, self._error = False, ""
         self._started_ns = time.time_ns()
+
+    @property
+    def error(self) -> str:
+        return self._error
 
     def look(self, *, changed: bool = False) -> None:
         self._changed |= changed
@@ -57,12 +61,12 @@ class Directory(Source):
         try:
             found = self._arrivals()
         except OSError as error:
-            self.error = str(error)
+            self._error = str(error)
             return
         finally:
             self._scanned_at, self._scan_seconds = time.monotonic(), time.monotonic() - began
         self._waiting = sorted({*self._waiting, *(found - self._listed)}, reverse=True)
-        self._listed, self._listed_ns, self.error = found, now_ns - _OVERLAP_NS, ""
+        self._listed, self._listed_ns, self._error = found, now_ns - _OVERLAP_NS, ""
         self._move_mark()
 
     def has_work(self, *, backfill: bool) -> bool:
@@ -83,7 +87,7 @@ class Directory(Source):
                     records += self._convert(self.location.path / file[1])
                 done.add(file)
             except OSError as error:
-                self.error = str(error)
+                self._error = str(error)
         if not done:
             return None
         part = slice(-_FILES_PER_BATCH, None) if backfill else slice(_FILES_PER_BATCH)

@@ -21,6 +21,8 @@ from shipper.settings import Settings
 from shipper.sources import blocks, htcondor_config
 from shipper.sources.parallel import Converted, convert_in_order
 
+_local_htcondor = cache(htcondor_config.read_if_possible)
+
 _MAX_WORKERS = 4
 _BLOCKS_WORTH_WORKERS = 16
 
@@ -59,8 +61,10 @@ def read_file(
             return
         format = formats.named(kind or _recognise(path, start))
         head = format.head(start)
+        if not settings.schedd:  # the file is this host's
+            settings = htcondor_config.with_defaults(settings, _local_htcondor())
         origin = Origin(
-            schedd=settings.schedd or local_schedd(),
+            schedd=str(settings.schedd),
             zone=config.zone(settings),
             name=path.name.removesuffix(".gz"),
             modified_seconds=modified_seconds,
@@ -78,9 +82,8 @@ def read_file(
             raise InputError(f"{path} holds no records of the kind {kind}.")
 
 
-@cache
 def local_schedd() -> str:
-    return htcondor_config.schedd_name(htcondor_config.read_if_possible())
+    return htcondor_config.schedd_name(_local_htcondor())
 
 
 def _open(path: Path, stack: ExitStack) -> tuple[BufferedReader, float]:

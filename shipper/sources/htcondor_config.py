@@ -10,7 +10,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import structs
+
 from shipper.errors import ConfigError
+from shipper.settings import Settings
 
 _TIMEOUT_SECONDS = 30
 
@@ -54,6 +57,13 @@ def schedd_name(condor: Mapping[str, str]) -> str:
         if not is_service:  # a personal pool
             return f"{user.pw_name}@{host}"
     return host
+
+
+def with_defaults(settings: Settings, condor: Mapping[str, str]) -> Settings:
+    """Fill in what the settings leave to HTCondor's configuration."""
+    time_format = settings.logs.time_format or condor.get("DEBUG_TIME_FORMAT")
+    logs = structs.replace(settings.logs, time_format=time_format)
+    return structs.replace(settings, schedd=settings.schedd or schedd_name(condor), logs=logs)
 
 
 def daemons(condor: Mapping[str, str]) -> set[str]:

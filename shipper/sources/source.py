@@ -22,8 +22,12 @@ class Source(ABC):
     def __init__(self, location: Location) -> None:
         self.location = location
         self.gaps: list[Gap] = []  # for the agent to take away
-        self.error = ""
         self.last_record_seconds: float | None = None
+
+    @property
+    @abstractmethod
+    def error(self) -> str:
+        """Why it cannot be read now, or empty."""
 
     @abstractmethod
     def look(self, *, changed: bool = False) -> None:

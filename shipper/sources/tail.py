@@ -35,51 +35,59 @@ class Position(msgspec.Struct):
 class Tail:
     def __init__(self, position: Position, format: Format, origin: Origin, settings: Settings) -> None:
         self.position = position
-        self.descriptor: int | None = None
+        self.error = ""
+        self._descriptor = -1
         self._format, self._origin, self._settings = format, origin, settings
         self._converter: Converter | None = None
         self._converted = 0  # behind the position while a converter that joins records reads them again
         self._seen: tuple[int, int] | None = None  # size and mtime when there was last nothing more to read
         self._changed_at = time.monotonic()
 
+    @property
+    def is_open(self) -> bool:
+        return self._descriptor >= 0
+
     def open(self, path: Path) -> bool:
         """False if `path` has come to name another file."""
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            if self.stat().st_ino == self.position.inode:
+                self.position.identity, self.position.sequence = self._head() or ("", None)
+                return True
         except FileNotFoundError:
-            return False
-        if os.fstat(descriptor).st_ino != self.position.inode:
-            os.close(descriptor)
-            return False
-        self.descriptor = descriptor
-        return True
+            pass
+        except OSError:
+            self.close()
+            raise
+        self.close()
+        return False
+
+    def take_over(self, other: "Tail") -> None:
+        """Go on in the file that `other` has opened. It has our content, if perhaps another inode."""
+        self._descriptor, self.error = other._descriptor, ""
+        mine, its = self.position, other.position
+        mine.inode, mine.identity, mine.sequence = its.inode, its.identity, its.sequence
 
     def close(self) -> None:
-        if self.descriptor is not None:
-            os.close(self.descriptor)
-        self.descriptor = self._converter = self._seen = None
+        if self.is_open:
+            os.close(self._descriptor)
+        self._descriptor, self._converter, self._seen = -1, None, None
 
     def stat(self) -> os.stat_result:
-        assert self.descriptor is not None
-        return os.fstat(self.descriptor)
+        return os.fstat(self._descriptor)
 
     def bytes_at(self, size: int, offset: int) -> bytes:
-        assert self.descriptor is not None
-        return os.pread(self.descriptor, size, offset)
+        return os.pread(self._descriptor, size, offset)
 
-    def head(self) -> Head | None:
-        return self._format.head(self.bytes_at(_HEAD_BYTES, 0)) or self._format.head(
-            self.bytes_at(blocks.START_BYTES, 0)
-        )
+    def modified_seconds(self) -> float:
+        return self.stat().st_mtime if self.is_open else self.position.modified_ns / 1e9
 
     def has_news(self) -> bool:
         stat = self.stat()
         return self._seen != (stat.st_size, stat.st_mtime_ns)
 
     def unread_bytes(self) -> int:
-        return max(
-            (self.position.size if self.descriptor is None else self.stat().st_size) - self.position.offset, 0
-        )
+        return max((self.stat().st_size if self.is_open else self.position.size) - self.position.offset, 0)
 
     def quiet_seconds(self) -> float:
         return max(time.monotonic() - self._changed_at, time.time() - self.position.modified_ns / 1e9)
@@ -124,17 +132,21 @@ class Tail:
     def first_seconds(self) -> float:
         """The time of the file's first record."""
         converter = self._new_converter()
-        if self.descriptor is not None and (
+        if self.is_open and (
             block := blocks.next_block(self.bytes_at, self._format.boundary, 0, final=False)
         ):
             for record in blocks.convert(converter, self._format.boundary, block) + converter.unsettled():
                 if isinstance(record, Document):
                     return record.seconds
-        return self.position.modified_ns / 1e9
+        return self.modified_seconds()
+
+    def _head(self) -> Head | None:
+        head = self._format.head
+        return head(self.bytes_at(_HEAD_BYTES, 0)) or head(self.bytes_at(blocks.START_BYTES, 0))
 
     def _start(self, final: bool) -> Converter | None:
         if not self.position.identity:
-            head = self.head() or (Head(f"{zlib.crc32(self.bytes_at(_HEAD_BYTES, 0)):x}") if final else None)
+            head = self._head() or (Head(f"{zlib.crc32(self.bytes_at(_HEAD_BYTES, 0)):x}") if final else None)
             if head is None:
                 return None
             self.position.identity, self.position.sequence = head

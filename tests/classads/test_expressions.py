@@ -1,0 +1,75 @@
+import pytest
+
+from tests.formats.reader import job
+
+
+@pytest.mark.parametrize(
+    ("expression", "group", "value"),
+    [
+        ("RequestMemory * 2", "num", 256),
+        ("MY.requestmemory / 3.0", "num", 128 / 3),
+        ("ifThenElse(Missing =!= undefined,Missing,(RequestMemory + 1023) / 1024)", "num", 1),
+        ("Twice + 1", "num", 257),
+        ("RequestMemory > 5 || TARGET.Memory > 5", "bool", True),
+        ("Broken is error && Nothing is undefined", "bool", True),
+        (r'strcat("C:\new","//",toUpper("a\"b"))', "str", r'C:\new//A"B'),
+        ('stringListMember("b","a, b")', "bool", True),
+    ],
+)
+def test_an_expression_is_stored_as_its_value(expression, group, value):
+    fields = job(
+        X=expression, RequestMemory=128, Twice="RequestMemory * 2", Broken="1/0", Nothing="undefined"
+    )
+    assert fields["custom"][group]["x"] == value
+    assert "x" not in fields["expr"]
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "TARGET.Memory + 1",
+        "1 / 0",
+        'real("NaN")',
+        "1 +",
+        "X + 1",
+        "time() - 5",
+        "Time () - 5",
+        "CurrentTime - 5",
+        "Clock =?= undefined",
+        'eval(strcat("ti","me()"))',
+        '/* " */ time() /* " */',
+        "random(10)",
+        'regexp("(a+)+$","aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!")',
+        "[ a = strcat(b,b); b = strcat(c,c); c = 1 ].a",
+        "1 + " * 999 + "1",
+        "1 + " * 20_000 + "1",
+        "(" * 1500 + "1" + ")" * 1500,
+        "size(List)",
+        'substr("é",1)',
+    ],
+    ids=lambda text: text[:30],
+)
+def test_an_expression_with_no_safe_value_is_stored_as_text(expression):
+    fields = job(X=expression, Clock="time()", List="{ 1,2 }", RequestCpus=2)
+    assert fields["expr"]["x"] == expression
+    assert fields["RequestCpus"] == 2
+
+
+def test_doubling_strings_stop_at_the_limit():
+    fields = job(*(f"S{n + 1} = strcat({f'S{n},' * 9}S{n})" for n in range(60)), S0='"x"')
+    assert fields["custom"]["str"]["s4"] == "x" * 10_000
+    assert set(fields["expr"]) == {f"s{n}" for n in range(5, 61)}
+
+
+def test_a_wide_and_deep_web_of_references_is_evaluated_once():
+    layers = [
+        f"L{n}_{m} = " + " + ".join(f"L{n + 1}_{k}" for k in range(30)) for n in range(7) for m in range(30)
+    ]
+    fields = job(*layers, *(f"L7_{m} = 1" for m in range(30)))
+    assert fields["custom"]["num"]["l0_0"] == 30**7
+
+
+def test_a_reference_cannot_carry_a_secret_away():
+    fields = job(Environment='"KEY=hunter2"', X="Environment", Y='strcat("e:",ENVIRONMENT)')
+    assert "hunter2" not in str(fields)
+    assert fields["expr"]["x"] == "Environment"

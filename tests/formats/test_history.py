@@ -1,0 +1,143 @@
+import itertools
+
+import classad2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from shipper import formats
+from shipper.classads.secrets import is_secret
+from shipper.sources import blocks
+from tests.formats.reader import convert, record
+from tests.lab import history
+
+
+@pytest.fixture(scope="module")
+def sample(samples):
+    return b"".join(path.read_bytes() for path in sorted(samples.glob("spool/history*")))
+
+
+def test_every_sample_job_has_every_value_that_classad2_finds(sample):
+    documents, rejected = convert(sample)
+    ads = [text.partition("\n")[2] for text in f"\n{sample.decode(errors='replace')}".split("\n***")[:-1]]
+    assert (len(documents), rejected) == (127, [])
+    for document, text in zip(documents, ads, strict=True):
+        fields, ad = document.fields(), classad2.parseOne(text, classad2.ParserType.Old)
+        groups = [fields, *fields.get("custom", {}).values()]
+        values = {name.lower(): value for group in groups for name, value in group.items()}
+        for name in ad:
+            expected = ad.eval(name)
+            if is_secret(name):
+                assert name.lower() not in values
+            elif name.lower() in fields.get("expr", {}):
+                assert f"\n{name} = {fields['expr'][name.lower()]}\n" in f"\n{text}\n"
+            elif isinstance(expected, classad2.ClassAd | list):
+                assert name.lower() in values
+            else:
+                assert values[name.lower()] == expected, name
+
+
+def test_the_sample_token_is_nowhere(sample):
+    assert b"not-a-real-token" in sample
+    assert not any(b"not-a-real-token" in document.body for document in convert(sample)[0])
+
+
+def test_a_byte_that_is_not_utf8_costs_only_itself():
+    documents, _ = convert(record().encode() + record(Args='"caf\xe9"').encode("latin-1") + record().encode())
+    assert [document.fields().get("Args") for document in documents] == [None, "caf\ufffd", None]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda data: data.replace(b"\n", b"\r\n"),
+        lambda data: b"\xef\xbb\xbf" + data,
+        lambda data: b"\n\n" + data.replace(b"\n***", b"\n\n***") + b"\n\n",
+        lambda data: data.replace(b"\n", b" \n"),
+        lambda data: data.rstrip(),
+    ],
+    ids=["crlf", "byte-order mark", "blank lines", "trailing spaces", "no last newline"],
+)
+def test_a_file_as_people_save_it_gives_the_same_documents(sample, saved):
+    assert formats.recognise(saved(sample)) == "history"
+    documents, rejected = convert(saved(sample))
+    assert [(d.id, d.fields()) for d in documents] == [(d.id, d.fields()) for d in convert(sample)[0]]
+    assert rejected == []
+
+
+@pytest.mark.parametrize("filler", [b"", b"\0" * 700], ids=["glued", "nul bytes"])
+def test_a_record_torn_anywhere_leaves_its_neighbours_intact(filler):
+    before, torn, after, last = history.records(4, seed=5)
+    expected = [document.fields() for document in convert(before + after + last)[0]]
+    banner_start = torn.index(b"***")
+    for cut in [*range(1, 60), *range(60, banner_start - 9, 5), *range(banner_start - 9, len(torn) - 1)]:
+        documents, rejected = convert(before + torn[:cut] + filler + after + last)
+        if cut >= banner_start + 3:  # the ad is whole, and only its banner is torn
+            assert documents.pop(1).id == convert(torn)[0][0].id
+        else:
+            assert len(rejected) == 1, torn[:cut][-40:]
+        assert [document.fields() for document in documents] == expected, torn[:cut][-40:]
+        assert "not-a-real" not in str(rejected)
+
+
+def test_a_torn_record_is_kept_without_its_secrets():
+    torn = 'Args = "first"\nEnvironment = "KEY=hunter2"\nOwner = "bo'
+    (document,), (rejected,) = convert(torn + 'Args = "second"\n' + record(Owner='"alice"'))
+    assert (document.fields()["Args"], document.fields()["Owner"]) == ("second", "alice")
+    assert rejected == ("a torn record: the writer stopped before its end", 'Args = "first"\nOwner = "bo')
+
+
+def test_half_a_last_record_is_not_a_job():
+    (_,), (rejected,) = convert(record() + record()[:60])
+    assert rejected.reason == "a torn record: the file ends before its banner"
+
+
+def test_a_line_that_is_no_attribute_costs_only_itself():
+    (document,), (rejected,) = convert(record("what is this", "RequestCpus = 2"))
+    assert document.fields()["RequestCpus"] == 2
+    assert "1 unreadable lines" in rejected.reason
+
+
+def test_a_record_past_the_limit_is_set_aside_between_intact_neighbours():
+    huge = record(Args=f'"{"x" * blocks.MAX_RECORD_BYTES}"')
+    documents, (rejected,) = convert(record(ExitCode=1) + huge + record(ExitCode=2))
+    assert [document.fields()["ExitCode"] for document in documents] == [1, 2]
+    assert rejected.reason.startswith("a record of more than 32 MiB")
+
+
+def test_a_fault_in_converting_one_record_costs_only_that_record(monkeypatch):
+    from shipper.documents import usage
+
+    real = usage.job_usage
+    monkeypatch.setattr(
+        usage, "job_usage", lambda job, outcome: real(job, outcome) if job["ProcId"] != 5 else 1 / 0
+    )
+    documents, (rejected,) = convert("".join(record(ProcId=number) for number in range(9)))
+    assert [document.fields()["ProcId"] for document in documents] == [0, 1, 2, 3, 4, 6, 7, 8]
+    assert "ProcId = 5" in rejected.text
+
+
+_DAMAGE = st.lists(
+    st.sampled_from(
+        [b'"', b"\\", b" = ", b"\n", b"\r", b"\0", b"\xff", b"[", b"]", b"{", b"Owner", b"9" * 30, b"***"]
+    )
+    | st.binary(max_size=4),
+    max_size=6,
+).map(b"".join)
+_THREE = list(history.records(3))
+
+
+@given(st.lists(st.tuples(st.integers(0, 3800), st.integers(0, 60), _DAMAGE), min_size=1, max_size=4))
+def test_any_damage_inside_a_record_spares_the_others(edits):
+    before, damaged, after = _THREE
+    for start, length, inserted in edits:
+        damaged = damaged[:-200][:start] + inserted + damaged[:-200][start + length :] + damaged[-200:]
+    documents, rejected = convert(before + damaged + after)
+    assert [documents[0].fields(), documents[-1].fields()] == [d.fields() for d in convert(before + after)[0]]
+    assert "fault" not in "".join(letter.reason for letter in rejected)
+
+
+def test_documents_do_not_depend_on_what_was_read_before():
+    records = list(itertools.chain(history.records(150, wide=True), history.records(150, unique=True)))
+    together = [document.fields() for document in convert(b"".join(records))[0]]
+    assert together[::15] == [convert(text)[0][0].fields() for text in records[::15]]
