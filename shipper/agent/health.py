@@ -27,7 +27,8 @@ class Health:
         self._metric = partial(metric_document, pool=pool)
         self._reported: deque[Gap] = deque()  # by any thread
         self._unspooled: deque[tuple[float, int]] = deque()
-        self._beat = self.new_gaps = 0
+        self._published: object = None
+        self.new_gaps = 0
         self._gaps = load_gaps(checkpoints)
 
     def report(self, gap: Gap) -> None:
@@ -78,8 +79,9 @@ class Health:
     def publish(self, status: dict[str, Any], emit: Callable[[list[Document]], None]) -> None:
         now = time.time()
         beat = interval_start(now, _HEARTBEAT_SECONDS)
-        if beat != self._beat:
-            self._beat = beat
+        # A beat that is sent again overwrites itself, so a verification's result need not wait for the next.
+        if (beat, status["verification"]) != self._published:
+            self._published = beat, status["verification"]
             emit(list(self._heartbeat(status, now)))
         about = {"version": __version__, "schedd": self._schedd, "updated_seconds": beat}
         with suppress(OSError):  # on a full disk, `status` sees that this has grown old
