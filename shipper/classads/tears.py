@@ -1,7 +1,7 @@
 """Parts the remains of a half-written ad from the whole ad that was appended to them.
 
-HTCondor repairs nothing after a crash or a full disk. The next record follows directly, usually inside a line,
-so that its first attribute is glued to the torn one's last.
+HTCondor repairs nothing after a crash or a full disk. The next record follows directly, usually inside a
+line, so that its first attribute is glued to the torn one's last.
 """
 
 import re

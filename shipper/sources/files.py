@@ -11,7 +11,7 @@ from functools import cache, partial
 from io import BufferedReader
 from itertools import chain, islice
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from shipper import config, formats
 from shipper.errors import InputError
@@ -28,19 +28,23 @@ _BLOCKS_WORTH_WORKERS = 16
 
 
 class _Stream:
-    """Reads at offsets that never go back, from what cannot seek."""
+    """Reads at offsets that never go back, from what cannot seek. A failure ends it like an end of file."""
 
-    def __init__(self, file: IO[bytes] | gzip.GzipFile, name: str) -> None:
-        self._file, self._name = file, name
+    def __init__(self, file: BufferedReader | gzip.GzipFile) -> None:
+        self.failure = ""
+        self._file = file
         self._offset, self._held = 0, b""
 
     def read(self, size: int, offset: int) -> bytes:
-        self._held, self._offset = self._held[offset - self._offset :], offset
+        parts = [self._held[offset - self._offset :]]
+        held = len(parts[0])
         try:
-            if len(self._held) < size:
-                self._held += self._file.read(size - len(self._held))
+            while held < size and not self.failure and (part := self._file.read1(size - held)):
+                parts.append(part)
+                held += len(part)
         except (OSError, EOFError, zlib.error) as error:
-            raise InputError(f"{self._name} cannot be read past byte {offset:,}: {error}") from None
+            self.failure = f"cannot be read past byte {offset + held:,}: {error}"
+        self._held, self._offset = b"".join(parts), offset
         return self._held[:size]
 
 
@@ -55,31 +59,36 @@ def read_file(
     """A file's documents, block by block. `advance` is told how many bytes of the file each block took."""
     with ExitStack() as stack:
         raw, modified_seconds = _open(path, stack)
-        read = _Stream(gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw, str(path)).read
-        start = read(blocks.START_BYTES, 0)
-        if not start.strip() and len(start) < blocks.START_BYTES:
-            return
-        format = formats.named(kind or _recognise(path, start))
-        head = format.head(start)
-        if not settings.schedd:  # the file is this host's
-            settings = htcondor_config.with_defaults(settings, _local_htcondor())
-        origin = Origin(
-            schedd=str(settings.schedd),
-            zone=config.zone(settings),
-            name=path.name.removesuffix(".gz"),
-            modified_seconds=modified_seconds,
-            identity=head.identity if head else digest(start),
-        )
-        source = blocks.all_blocks(read, format.boundary, final=True)
-        told, empty = 0, True
-        for converted in convert_all(format, format.converter(origin, settings), source):
-            empty = empty and not converted
+        stream = _Stream(gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw)
+        told = 0
+        for converted in _read_stream(stream, path, modified_seconds, settings, kind):
             yield converted
             if raw.seekable():
                 advance(raw.tell() - told)
                 told = raw.tell()
-        if empty and kind and not format.recognises(start):
-            raise InputError(f"{path} holds no records of the kind {kind}.")
+        if stream.failure:
+            raise InputError(f"{path} {stream.failure}")
+
+
+def _read_stream(
+    stream: _Stream, path: Path, modified_seconds: float, settings: Settings, kind: str | None
+) -> Iterator[Converted]:
+    start = stream.read(blocks.START_BYTES, 0)
+    if not start.strip() and len(start) < blocks.START_BYTES:
+        return
+    format = formats.named(kind or _recognise(path, start))
+    head = format.head(start)
+    if not settings.schedd:  # the file is this host's
+        settings = htcondor_config.with_defaults(settings, _local_htcondor())
+    name, identity = path.name.removesuffix(".gz"), head.identity if head else digest(start)
+    origin = Origin(str(settings.schedd), config.zone(settings), name, modified_seconds, identity)
+    source = blocks.all_blocks(stream.read, format.boundary, final=True)
+    empty = True
+    for converted in convert_all(format, format.converter(origin, settings), source):
+        empty = empty and not converted
+        yield converted
+    if empty and kind and not format.recognises(start):
+        raise InputError(f"{path} holds no records of the kind {kind}.")
 
 
 def local_schedd() -> str:

@@ -21,7 +21,7 @@ def test_what_is_printed_is_what_is_indexed(shipper, cluster, samples):
 
 
 def test_every_sample_file_is_recognised_and_indexed_whole(shipper, cluster, samples):
-    files = [path for path in samples.rglob("*") if path.is_file()]
+    files = [path for folder in ("spool", "log", "collector") for path in (samples / folder).iterdir()]
     kinds = shipper("ship", *files, *cluster.flags, "--json").json()["kinds"]
     assert set(kinds) == {"jobs", "runs", "slotruns", "events", "logs", "pool"}
     assert [cluster.count(kind) for kind in ("jobs", "runs", "slotruns")] == [127, 125, 123]

@@ -79,7 +79,8 @@ def test_each_transfer_attempt_is_a_document():
     retried = (
         '[ TransferUrl = "pelican://bob:hunter2@fed.example.org/a.dat"; TransferProtocol = "pelican"; '
         'TransferSuccess = true; TransferFileName = "a.dat"; DeveloperData = [ Attempts = 2; '
-        'Endpoint0 = "cache-a:8443"; TransferTime0 = 0.5; TransferFileBytes0 = 0; TransferError0 = "timed out"; '
+        'Endpoint0 = "cache-a:8443"; TransferTime0 = 0.5; TransferFileBytes0 = 0; '
+        'TransferError0 = "timed out"; '
         'Endpoint1 = "cache-b:8443"; TransferTime1 = 2.5; TransferFileBytes1 = 5000 ] ]'
     )
     failed = (
