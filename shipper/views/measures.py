@@ -32,18 +32,16 @@ class Aggregate(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """Of aggregates `a` and `b`, and of the width of the time bucket. The server runs the first form."""
+    """Of two aggregates: as a dashboard has the server work it out, and as the report does."""
 
     painless: str
-    python: Callable[[float, float, float], float | None]
+    python: Callable[[float, float], float | None] | None = None
 
 
-RATIO = Formula("params.b > 0 ? params.a / params.b : null", lambda a, b, _: a / b if b > 0 else None)
-DIFFERENCE = Formula("params.a - params.b", lambda a, b, _: a - b)
-PER_READING_DUE = Formula(
-    "params.a / Math.max(1.0, params._interval / 1000.0 / params.b)",
-    lambda a, b, bucket_seconds: a / max(1, bucket_seconds / b),
-)
+RATIO = Formula("params.b > 0 ? params.a / params.b : null", lambda a, b: a / b if b > 0 else None)
+DIFFERENCE = Formula("params.a - params.b", lambda a, b: a - b)
+# `_interval` is the width of the time bucket, in milliseconds.
+PER_READING_DUE = Formula("params.a / Math.max(1.0, params._interval / 1000.0 / params.b)")
 
 
 class Measure(NamedTuple):
@@ -56,11 +54,12 @@ class Measure(NamedTuple):
     def only(self, where: Where) -> "Measure":
         return self._replace(where=self.where + where)
 
-    def value(self, parts: list[float | None], bucket_seconds: float = 0) -> float | None:
+    def value(self, parts: list[float | None]) -> float | None:
         if self.formula is None:
             return parts[0]
+        assert self.formula.python
         a, b = parts
-        return None if a is None or b is None else self.formula.python(a, b, bucket_seconds)
+        return None if a is None or b is None else self.formula.python(a, b)
 
 
 def one_of(field: str, *values: str | int | bool) -> Where:

@@ -139,6 +139,8 @@ _TROUBLE = Dashboard("Trouble", "What went wrong, and where?", "24h", (
             _FAILED + one_of("ExitBySignal", True)),
     Ranking("Machines that eat jobs", "jobs", _MACHINE, (_JOBS,), _FAILED + SHORT,
             note="Jobs that failed there within a minute."),
+    Chart("Failed transfer attempts", "transfers", "bars", (count("Attempts"),), one_of("Success", False),
+          "Direction"),
     Ranking("Failing transfers", "transfers", {"Endpoint": "Endpoint", "Direction": "Direction"},
             (count("Failed attempts"),), one_of("Success", False)),
     Ranking("Daemon crashes", "logs", {"Host": "Host", "Daemon": "Daemon", "Event": "Event"},
@@ -179,5 +181,5 @@ _AGENTS = Dashboard("Agents", "Is every schedd's data arriving, and is it comple
             _named("AgentGap")),
 ))
 
-DASHBOARDS = (_POOL, _USAGE, _EFFICIENCY, _TROUBLE, _JOB, _AGENTS)
+DASHBOARDS = (_USAGE, _POOL, _EFFICIENCY, _TROUBLE, _JOB, _AGENTS)
 KINDS = sorted({panel.kind for board in DASHBOARDS for panel in board.panels})

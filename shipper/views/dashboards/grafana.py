@@ -96,7 +96,9 @@ def _chart(panel: Chart) -> Json:
     ]
     stacked = panel.style != "lines"
     custom = {
-        "drawStyle": "bars" if panel.style == "bars" else "line",
+        "drawStyle": "bars" if stacked else "line",  # an area would be drawn across missing readings
+        "barWidthFactor": 0.8 if panel.style == "bars" else 1,
+        "barAlignment": 1,
         "fillOpacity": 85 if stacked else 0,
         "stacking": {"mode": "normal" if stacked else "none"},
     }

@@ -29,7 +29,7 @@ def export(settings: Settings) -> str:
         _saved(
             "index-pattern",
             f"{settings.prefix}-{kind}",
-            {"title": index_pattern(settings, kind), "timeFieldName": TIME},
+            {"title": index_pattern(settings, kind), "timeFieldName": TIME, "fields": "[]"},
         )
         for kind in KINDS
     ]
@@ -108,7 +108,9 @@ def _table(panel: Ranking) -> Json:
         for at, (schema, type, params) in enumerate([*metrics, *buckets], 1)
     ]
     params = {"perPage": 10, "showPartialRows": False, "showMetricsAtAllLevels": False, "showTotal": False}
-    return _visualization(panel.title, panel.note, "table", params | {"totalFunc": "sum"}, aggs)
+    return _visualization(
+        panel.title, panel.note, "table", params | {"totalFunc": "sum", "percentageCol": ""}, aggs
+    )
 
 
 def _tsvb(panel: Chart | Ranking, pattern: str) -> Json:
@@ -172,6 +174,7 @@ def _series(id: str, measure: Measure) -> Json:
         "value_template": f"{{{{value}}}} {_UNIT_NAMES[measure.unit]}" if named else "{{value}}",
         "split_mode": "everything",
         "axis_position": "right",
+        "separate_axis": 0,
         "chart_type": "line",
         "color": PALETTE[0],
         "stacked": "none",

@@ -75,9 +75,7 @@ class ClusterStore:
         ranges = [{"from": _milliseconds(part.start), "to": _milliseconds(part.end)} for part in buckets]
         by_time = {"date_range": {"field": TIME, "format": "epoch_millis", "ranges": ranges}}
         found = self._aggregate(kind, where, by_time | {"aggs": plan.aggregations}).get("buckets")
-        return [
-            plan.values(found[at] if found else {}, part.end - part.start) for at, part in enumerate(buckets)
-        ]
+        return [plan.values(bucket) for bucket in found or [{}] * len(buckets)]
 
     def caveats(self, period: Period) -> list[str]:
         return coverage.caveats(self, period)
@@ -132,11 +130,11 @@ class _Plan:
         first = measures[0].parts[0]
         self.first_path = "_count" if first.function == "count" else _name(first)
 
-    def values(self, bucket: Json, bucket_seconds: float = 0) -> Values:
+    def values(self, bucket: Json) -> Values:
         values = []
         for measure in self._measures:
             holder = bucket.get(self._filters[measure.where], {}) if measure.where else bucket
-            values.append(measure.value([self._read(part, holder) for part in measure.parts], bucket_seconds))
+            values.append(measure.value([self._read(part, holder) for part in measure.parts]))
         return values
 
     def _read(self, part: Aggregate, holder: Json) -> float | None:

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from shipper.views.dashboards.panels import PALETTE, Chart, Ranking
-from shipper.views.measures import Unit, one_of
+from shipper.views.measures import TIME, Unit, one_of, statistic, total
 from shipper.views.report.periods import Period
 from shipper.views.report.store import Store, Top, Values
 from shipper.views.report.wording import figure, scale
@@ -19,6 +19,7 @@ _STEPS: dict[str | int, tuple[int, str]] = {  # the most days that each is used 
     "month": (10**6, "a month"),
 }
 _MOST_TICKS = 8
+_IN_EVERY_CYCLE = one_of("name", "CpusInUse")
 
 
 class Timeline(NamedTuple):
@@ -43,7 +44,8 @@ class Timeline(NamedTuple):
         if len(midnights := [start for start in starts if start.hour == start.minute == 0]) > 2:
             starts, pattern = midnights, "%b %Y" if self.step == "a month" else "%-d %b"
         shown = starts[:: math.ceil(len(starts) / _MOST_TICKS)]
-        return [(self.x(start.timestamp()), format(start, pattern)) for start in shown]
+        ticks = [(self.x(start.timestamp()), format(start, pattern)) for start in shown]
+        return [tick for tick in ticks if tick[0] < 92]  # a later label would run off the plot
 
 
 class Plot(NamedTuple):
@@ -78,14 +80,20 @@ def ranking_rows(store: Store, panel: Ranking, period: Period) -> list[tuple[tup
 
 
 def chart_series(store: Store, panel: Chart, timeline: Timeline) -> dict[str, Values]:
-    where, measures = timeline.period.where + panel.where, list(panel.measures)
+    where = timeline.period.where + panel.where
+    measures = [total("", "value")] if panel.needs_whole_buckets else list(panel.measures)
     if panel.by:
         top = store.groups(panel.kind, where, [(panel.by,)], measures, Top(panel.size))
         measures = [measures[0]._replace(label=str(key)).only(one_of(panel.by, key)) for (key,) in top]
     if not measures:
         return {}
-    columns = zip(*store.series(panel.kind, where, timeline.buckets, measures), strict=True)
-    return {measure.label: list(values) for measure, values in zip(measures, columns, strict=True)}
+    rows = store.series(panel.kind, where, timeline.buckets, measures)
+    if panel.needs_whole_buckets:
+        # A dashboard must divide by the readings that were due. A second query gives those that were taken.
+        cycles = [statistic("", "cardinality", TIME, "count")]
+        taken = store.series(panel.kind, timeline.period.where + _IN_EVERY_CYCLE, timeline.buckets, cycles)
+        rows = [[(v or 0) / n if n else None for v in row] for row, (n,) in zip(rows, taken, strict=True)]
+    return {measure.label: [row[at] for row in rows] for at, measure in enumerate(measures)}
 
 
 def plot(panel: Chart, series: dict[str, Values], timeline: Timeline, colours: Colours) -> Plot | None:
@@ -132,9 +140,12 @@ def _blocks(spans: Sequence[tuple[float, float]], floors: list[float], heights: 
 
 
 def _line(spans: Sequence[tuple[float, float]], heights: Values) -> str:
-    """Broken where there is no value. A lone value is a dot."""
-    points = [
-        "" if height is None else f"{(left + right) / 2:.2f} {100 - height:.2f}"
-        for (left, right), height in zip(spans, heights, strict=True)
-    ]
-    return "".join(f"M{'L'.join(run)}h0" for present, run in groupby(points, bool) if present)
+    """Broken where there is no value. A lone value is a dash across its bucket."""
+    path = ""
+    for absent, run in groupby(zip(spans, heights, strict=True), lambda point: point[1] is None):
+        points = [(left, right, 100 - (height or 0)) for (left, right), height in run]
+        if not absent and len(points) == 1:
+            path += "M{0} {2:.2f}H{1}".format(*points[0])
+        elif not absent:
+            path += "M" + "L".join(f"{(left + right) / 2:.2f} {y:.2f}" for left, right, y in points)
+    return path

@@ -200,6 +200,7 @@ ANSWERS = {
         "jobs", lambda job: short(job) and job.get("ExitCode") != 0, ["StartdName"], [len]
     ),
     "Evictions by machine": Table("events", event(4), ["StartdName"], [len]),
+    "Failed transfer attempts": Split("transfers", having(Success=False), "Direction", len, len),
     "Failing transfers": Table("transfers", having(Success=False), ["Endpoint", "Direction"], [len]),
     "Daemon crashes": Table(
         "logs", having(Level="fatal"), ["Host", "Daemon", "Event"], [add("Count"), latest]

@@ -147,7 +147,7 @@ def test_the_pool_dashboard_names_metrics_and_labels_that_the_stock_set_gives(sh
     metrics = shipper("metrics", "--ads", tmp_path / "ads", "--json").json_lines()
     metrics = [each | {f"labels.{name}": v for name, v in each.get("labels", {}).items()} for each in metrics]
     assert any(each["name"] == "ScheddListed" and each["labels.schedd"] for each in metrics)
-    for panel in DASHBOARDS[0].panels:
+    for panel in next(board for board in DASHBOARDS if board.title == "Pool").panels:
         keys = set(panel.by.values() if isinstance(panel, Ranking) else filter(None, [panel.by]))
         for measure in panel.measures:
             where = panel.where + measure.where
