@@ -38,9 +38,9 @@ class Frame(NamedTuple):
         return [Document(index, id, body) for id, body in zip(orjson.loads(lines[0]), lines[1:], strict=True)]
 
 
-def encode(documents: Sequence[Document], read_seconds: float) -> bytes:
+def encode(documents: Sequence[Document], read_seconds: float, level: int) -> bytes:
     ids = orjson.dumps([document.id for document in documents])
-    payload = zstandard.compress(b"\n".join([ids, *(document.body for document in documents)]))
+    payload = zstandard.compress(b"\n".join([ids, *(document.body for document in documents)]), level)
     covered = _HEADER.pack(FORMAT_VERSION, len(payload), len(documents), read_seconds) + payload
     return _FRONT.pack(_MAGIC, zlib.crc32(covered)) + covered
 

@@ -16,6 +16,9 @@ from shipper.records import Document, Gap
 BATCH_BYTES = 2 * 2**20
 
 _FRAME_BYTES = 2**20
+_QUICK_LEVEL = 3
+# For what a commit finds held. A day's outage consists of such frames, and small ones compress badly.
+_THOROUGH_LEVEL = 10
 
 
 class Parcel(NamedTuple):
@@ -72,7 +75,7 @@ class Lane:
     def sync(self) -> dict[str, Any]:
         """Make all that was appended durable, and return the state to save."""
         with self._changed:
-            self._write_held()
+            self._write_held(_THOROUGH_LEVEL)
             unsynced, self._unsynced = self._unsynced, set()
             state = {
                 "end": self.end,
@@ -189,12 +192,12 @@ class Lane:
             reason = f"{end - start} bytes of {self.directory} are damaged or missing"
             self._report(Gap("spool", reason, start_seconds or end_seconds, end_seconds))
 
-    def _write_held(self) -> None:
+    def _write_held(self, level: int = _QUICK_LEVEL) -> None:
         while self._held and not self.closed:
             size, count = 0, 0
             while count < len(self._held) and size < 2 * _FRAME_BYTES:
                 size, count = size + len(self._held[count].body), count + 1
-            self._write(frames.encode(self._held[:count], self._held_seconds))
+            self._write(frames.encode(self._held[:count], self._held_seconds, level))
             self._held, self._held_bytes = self._held[count:], self._held_bytes - size
 
     def _write(self, frame: bytes) -> None:

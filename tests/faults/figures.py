@@ -31,9 +31,8 @@ def outage(site, count, wide):
     for record in islice(records, _TRICKLE_PER_SECOND * _TRICKLE_SECONDS):
         site.write([record])
         time.sleep(1 / _TRICKLE_PER_SECOND)
-    print(
-        f"spool, at {_TRICKLE_PER_SECOND} ads a second: {spool_bytes(site, agent) // len(site.written)} bytes an ad"
-    )
+    each_bytes = spool_bytes(site, agent) // len(site.written)
+    print(f"spool, at {_TRICKLE_PER_SECOND} ads a second: {each_bytes} bytes an ad")
     while batch := list(islice(records, 50_000)):
         site.write(batch)
         site.wait_until_read(agent)

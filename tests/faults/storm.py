@@ -97,7 +97,8 @@ class EventLog:
     def _header(self, size):
         text = (
             f"Global JobLog: ctime={history.START} id=0.1.{history.START}.{self._sequence} "
-            f"sequence={self._sequence} size={size} events=0 offset=0 event_off=0 max_rotation=1 creator_name=<>"
+            f"sequence={self._sequence} size={size} "
+            "events=0 offset=0 event_off=0 max_rotation=1 creator_name=<>"
         )
         return f"008 (-01.-01.-01) {_now()} {text:256}\n...\n"
 
