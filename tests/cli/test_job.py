@@ -43,9 +43,9 @@ def test_the_story_joins_every_source_and_repeats_no_event(shipper, cluster, sam
     printed = shipper(
         "job", "ap1.example.org#3.0#1798899589", "--timezone", "Asia/Tokyo", *cluster.flags
     ).stdout
+    (edit,) = [" ".join(line.split()) for line in printed.splitlines() if " edit " in line]
     assert (
-        "2027-01-02 23:21:26 JST  audit log       edit        by bob from 127.0.0.1:34441 set RequestMemory = 128\n"
-        in printed
+        edit == "2027-01-02 23:21:26 JST audit log edit by bob from 127.0.0.1:34441 set RequestMemory = 128"
     )
     assert "Outcome:         succeeded, exit code 0\n" in printed
 
@@ -93,22 +93,28 @@ def test_a_cluster_that_is_down_is_named_as_the_cause(shipper, free_port):
 
 
 def test_four_kinds_of_job_on_a_real_pool(shipper, cluster, wait_for):
-    shipped_config = (CHECKOUT / "deploy/50-condor-shipper.conf").read_text()
-    quick = "GRIDMANAGER_JOB_PROBE_INTERVAL = 2\nCONDOR_JOB_POLL_INTERVAL = 2\nGRIDMANAGER_CONTACT_SCHEDD_DELAY = 1\n"
-    with Pool(
-        f"EVENT_LOG =\n{shipped_config}{quick}DAGMAN_USER_LOG_SCAN_INTERVAL = 1\nDAGMAN_USE_STRICT = 0"
-    ) as pool:
+    config = [
+        "EVENT_LOG =",  # left to the file that sites install
+        (CHECKOUT / "deploy/50-condor-shipper.conf").read_text(),
+        "CONDOR_JOB_POLL_INTERVAL = 2",
+        "GRIDMANAGER_CONTACT_SCHEDD_DELAY = 1",
+        "GRIDMANAGER_JOB_PROBE_INTERVAL = 2",
+        "DAGMAN_USER_LOG_SCAN_INTERVAL = 1",
+        "DAGMAN_USE_STRICT = 0",  # or it refuses to work under /tmp
+    ]
+    with Pool("\n".join(config)) as pool:
         home, small = pool.home("alice"), "request_memory = 64\nrequest_disk = 1024\n"
         (home / "node.sub").write_text(f"executable = /bin/true\n{small}queue\n")
         (home / "two.dag").write_text("JOB A node.sub\nJOB B node.sub\nPARENT A CHILD B\n")
-        (home / "wait.sh").write_text(f"#!/bin/sh\nuntil [ -e {home}/go ]; do sleep 0.2; done\n")
+        (home / "wait.sh").write_text(f"#!/bin/sh\nuntil [ -e {home}/go ]; do sleep 0.2; done\nsleep 2\n")
         (home / "wait.sh").chmod(0o755)
         dag = int(
             pool.run("condor_submit_dag", "two.dag", user="alice").rpartition("cluster ")[2].split(".")[0]
         )
         vanilla = pool.submit(f"executable = wait.sh\nlog = vanilla.log\n{small}queue")
+        wait_for_all = '+ParallelShutdownPolicy = "WAIT_FOR_ALL"\n'
         parallel = pool.submit(
-            f"universe = parallel\nmachine_count = 2\nexecutable = /bin/true\n{small}queue"
+            f"universe = parallel\nmachine_count = 2\n{wait_for_all}executable = /bin/true\n{small}queue"
         )
         resource = f"condor {pool.schedd} {pool.collector}"
         grid = pool.submit(

@@ -30,8 +30,21 @@ def numbers(converted):
 def test_the_rotated_global_log_has_each_event_once_with_its_owner(samples):
     events = [found for path in samples.glob("log/EventLog*") for found in read(path.read_bytes())]
     assert Counter(found["EventTypeNumber"] for found in events) == {
-        0: 127, 1: 125, 4: 9, 5: 117, 6: 122, 9: 10, 10: 1, 11: 1, 12: 3, 13: 1, 14: 2, 15: 1,
-        21: 2, 27: 1, 40: 467,
+        0: 127,
+        1: 125,
+        4: 9,
+        5: 117,
+        6: 122,
+        9: 10,
+        10: 1,
+        11: 1,
+        12: 3,
+        13: 1,
+        14: 2,
+        15: 1,
+        21: 2,
+        27: 1,
+        40: 467,
         28: 1,  # rotation parted this companion from its event
     }
     assert {(found["Owner"], found["ScheddName"], found["GlobalLog"]) for found in events} == {
@@ -112,6 +125,15 @@ def test_crlf_and_a_byte_order_mark_change_neither_fields_nor_ids():
     clean = (HELD + JSON + XML + HELD).encode()
     assert convert(b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n")) == convert(clean)
     assert numbers(convert(clean)) == [12, 9, 13, 12]
+
+
+def test_spaces_at_the_ends_of_lines_change_only_positions():
+    clean = HELD + companion(12, 'Owner = "alice"') + JSON + XML
+    spaced = clean.replace("\n", " \t\n")
+    assert FORMAT.boundary(spaced.encode()) == len(spaced)
+    assert [found | {"Position": 0} for found in read(spaced)] == [
+        found | {"Position": 0} for found in read(clean)
+    ]
 
 
 def test_blank_lines_and_a_missing_last_newline_cost_nothing():

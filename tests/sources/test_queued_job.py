@@ -26,20 +26,23 @@ def test_requirements_are_cut_only_at_their_outermost_and(child, text, clauses):
 
 def test_a_busy_partitionable_slot_satisfies_but_is_not_free(child):
     job = classad2.ClassAd(
-        '[ RequestMemory = 4096; Owner = "bob"; Requirements = TARGET.Cpus > 0 && TARGET.Memory >= RequestMemory ]'
+        '[ Need = 4096; Owner = "bob"; Requirements = TARGET.Cpus > 0 && TARGET.Memory >= Need ]'
     )
     slots = [
-        'Memory = 1024; State = "Unclaimed"; Requirements = true',
-        'Memory = 8192; State = "Unclaimed"; Requirements = TARGET.Owner == "alice"',
+        "Memory = 1024; Requirements = true",
+        'Memory = 8192; Requirements = TARGET.Owner == "alice"',
         'Memory = 8192; State = "Claimed"; Requirements = true',
-        'Memory = 10; TotalSlotMemory = 8192; PartitionableSlot = true; State = "Unclaimed"; Requirements = true',
-        'Memory = 8192; State = "Unclaimed"; Requirements = true',
+        "Memory = 10; TotalSlotMemory = 8192; PartitionableSlot = true; Requirements = true",
+        "Memory = 8192; Requirements = true",
     ]
-    ads = [classad2.ClassAd(f"[ Cpus = 1; {slot} ]") for slot in slots]
+    ads = [classad2.ClassAd(f'[ Cpus = 1; State = "Unclaimed"; {slot} ]') for slot in slots]
     assert child("shipper.sources.queued_job:count_slots", job, ads) == {
-        "total": 5, "satisfy": 4, "accept": 3, "free": 1,
+        "total": 5,
+        "satisfy": 4,
+        "accept": 3,
+        "free": 1,
         "clauses": [
             {"clause": "TARGET.Cpus > 0", "slots": 5},
-            {"clause": "TARGET.Memory >= RequestMemory", "slots": 4},
+            {"clause": "TARGET.Memory >= Need", "slots": 4},
         ],
     }

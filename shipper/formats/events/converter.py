@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from shipper.classads.lines import parse_lines
 from shipper.documents.events import COMPANION, FRAME, Event, EventPlacer, Jobs
@@ -18,7 +19,7 @@ from shipper.settings import Settings
 # An event waits for its companion, or for the file to tell the year, until this many others have followed.
 WINDOW_EVENTS = 2000
 
-_TRIGGER = re.compile(r"\nTriggerEventTypeNumber = (\d{1,3})$", re.MULTILINE)
+_TRIGGER = re.compile(r"\nTriggerEventTypeNumber = (\d{1,3})\b")
 _TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d):(\d\d(?:\.\d{1,6})?Z?)", re.ASCII)
 _DATE = re.compile(
     r'(?:^\d{3} \(\S+\) |^EventTime = "|"EventTime"(?:: "|><s>)|^[ \t]+Job terminated of its own accord at )'

@@ -19,11 +19,10 @@ _LATER_FIRST_LINE = re.compile(r"\((?<=\d{3} \()-?\d+\.-?\d+\.-?\d+\) \d").searc
 # A reason may quote an event. Then its line ends, or the next one starts, as no first line does.
 _QUOTED = re.compile(r'[^\n]*+(?:(?<=[")])|\n\s+(?:Code -?\d+ Subcode|\d+  -  Run Bytes|Partitionable Res))')
 _MOST_QUOTES = 100
-_OTHER_RECORD = re.compile(r"\0|\{\n|<c>")
+_OTHER_RECORD = re.compile(r"\0|\{ *+\n|<c>")
 
-_LAST_LINES = ("...", "}", "</c>")
-_LAST_LINE = re.compile(r"\n(\.\.\.|\}|</c>)(?=\n|\Z)")
-_LAST_LINE_BYTES = [f"\n{line}{end}".encode() for line in _LAST_LINES for end in ("\n", "\r\n")]
+_LAST_LINE = re.compile(r"\n((?:\.\.\.|\}|</c>)[ \t]*+)(?=\n|\Z)")
+_UP_TO_LAST_LINE = re.compile(rb".*\n(?:\.\.\.|\}|</c>)[ \t]*+\r?\n", re.DOTALL)
 _FILLER = re.compile(r"(?:[\s\0]++|<\?xml[^<>]*+>|<!DOCTYPE [^<>]*+>|</?classads>)*+")
 _STRUCTURED = re.compile(r'^(?:\{|<c>)\s(?s:.{0,8000}?)^\s*(?:<a n=)?"EventTypeNumber"', re.MULTILINE)
 _HEADER = re.compile(r"Global JobLog: ctime=(\d{1,11}) id=(\S*) sequence=(\d{1,18})")
@@ -72,11 +71,8 @@ def header(text: str, content: Content) -> re.Match[str] | None:
 
 
 def boundary(data: bytes) -> int:
-    end = 0
-    for line in _LAST_LINE_BYTES:
-        if (at := data.rfind(line, max(end - 1, 0))) >= 0:
-            end = at + len(line)
-    return end
+    found = _UP_TO_LAST_LINE.match(data)
+    return found.end() if found else 0
 
 
 def records(text: str) -> Iterator[Record]:
@@ -89,7 +85,7 @@ def records(text: str) -> Iterator[Record]:
         if found and "\0" not in body and not _LATER_FIRST_LINE(body, found.end()):
             yield position, body, found, True
         else:
-            yield from _unusual(position, body, last_line)
+            yield from _unusual(position, body, last_line.rstrip())
         position += len(part) + len(last_line) + 1
 
 

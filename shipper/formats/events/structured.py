@@ -10,7 +10,7 @@ from shipper.classads.values import MAX_NESTING, Expression, Value, parse_value
 
 Attributes = dict[str, Any]
 
-_STARTS = {"}": re.compile(r"\{\n"), ">": re.compile(r"<c>")}
+_STARTS = {"}": re.compile(r"\{[ \t]*+\n"), ">": re.compile(r"<c>")}
 _MOST_NESTED_ADS = 100
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # Inside XML, a string has the escapes of the new ClassAd syntax too.

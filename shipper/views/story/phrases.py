@@ -21,7 +21,8 @@ def duration(seconds: float | None) -> str | None:
     """Its two largest units."""
     if seconds is None:
         return None
-    rest, parts = round(seconds), []
+    rest = round(seconds)
+    parts: list[str] = []
     for unit, length in _UNITS:
         count, rest = divmod(rest, length)
         if count or parts:
