@@ -4,6 +4,7 @@ import pytest
 
 from shipper import config
 from shipper.errors import ConfigError
+from tests.generate import configuration
 
 
 @pytest.fixture
@@ -94,3 +95,9 @@ def test_a_bad_variable_is_named(load, monkeypatch):
 )
 def test_since_is_in_the_configured_zone(load, since, seconds):
     assert config.since_seconds(load(f'timezone = "Europe/Paris"\n[sources]\nsince = {since}')) == seconds
+
+
+def test_the_reference_in_the_docs_is_up_to_date():
+    assert configuration.PAGE.read_text(encoding="utf-8") == configuration.page(), (
+        "python -m tests.generate.configuration"
+    )
