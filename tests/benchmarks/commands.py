@@ -73,7 +73,9 @@ def _tables(folder, receivers):
         ),
         (influx, "influxd", "-config", folder / "influxdb.conf"),
     ]:
-        receivers.enter_context(running(*command, port=port, folder=folder))
+        receivers.enter_context(
+            running(*command, port=port, folder=folder, env={"PATH": test_graphite.SYSTEM_PATH})
+        )
     request(f"http://127.0.0.1:{influx}", "POST", "query", q="CREATE DATABASE htcondor")
     return {
         "files": "",

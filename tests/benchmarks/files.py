@@ -48,7 +48,7 @@ def other_ads(bench):
 
 
 def grow_log(sample, path, lines, seed):
-    """The sample again and again, an hour later each time and with other job ids. Returns the lines written."""
+    """The sample again and again, each time an hour later and with other job ids. Counts the lines."""
     text, rng = sample.read_bytes(), random.Random(seed)
     copies = -(-lines // text.count(b"\n"))
     with path.open("wb") as log:

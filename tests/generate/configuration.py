@@ -29,7 +29,8 @@ def _section(name, table):
         for field in inspect.type_info(table).fields
         if isinstance(field.type, inspect.Metadata)
     ]
-    return f"\n## {f'`[{name}]`' if name else 'Top level'}\n\n| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+    title = f"`[{name}]`" if name else "Top level"
+    return f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
 
 
 def _default(field):
