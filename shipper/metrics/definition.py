@@ -33,6 +33,11 @@ _GROUP = (
     'strcat("HTCondor ", MyType == "Scheduler" ? "Schedd" : MyType == "Machine" ? "Startd"'
     ' : MyType == "DaemonMaster" ? "Master" : MyType)'
 )
+_WHOSE_STATISTICS = {
+    "owner": "Owner",
+    "by": "StatisticsBy",
+    "group": "isString(StatisticsBy) ? Name : undefined",
+}
 # For a rate: which daemon this is, which of its lives, and when it took the reading.
 DAEMON = 'join("/", MyType, Name, ScheddName, NegotiatorName, StatisticsBy, DaemonStartTime)'
 READING_TIME = "MyCurrentTime ?: LastHeardFrom ?: time()"
@@ -110,6 +115,8 @@ def define(entry: Entry) -> Definition:
     if not regex and constant(texts.get("name", '""')) == "":
         raise entry.error("the definition has no Name")
     labels = _labels(entry)
+    if not aggregate and targets & {"ownerstatistics", "groupstatistics"}:
+        labels = _WHOSE_STATISTICS | labels
     has_labels = bool(labels)
     if aggregate:
         texts = {"group": '"HTCondor Pool"' if scope == "pool" else '"HTCondor Schedd"'} | texts

@@ -55,6 +55,7 @@ def _agent(pool, cycles, **options):
             started, used = time.monotonic(), _cpu_seconds(child) + time.process_time()
             poll.run(worker, lambda documents: counts.append(len(documents)), time.time() + cycle)
             assert not poll.error, poll.error
+            worker.call("os:getpid", timeout_seconds=60)  # by now it has given its memory back
             cpu.append(_cpu_seconds(child) + time.process_time() - used)
             wall.append(time.monotonic() - started)
         return {

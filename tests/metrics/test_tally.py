@@ -110,6 +110,12 @@ def test_submitters_of_one_schedd_are_separate_series(tmp_path):
     }
 
 
+def test_owners_statistics_are_separate_series(tmp_path):
+    cycle = Cycles(tmp_path, '[ Name = "JobsStarted"; TargetType = "OwnerStatistics" ]', scope="statistics")
+    ads = [{"MyType": "OwnerStatistics", "Name": name, "Owner": name, "JobsStarted": 3} for name in "ab"]
+    assert cycle(*ads) == {"JobsStarted{owner=a}": 3, "JobsStarted{owner=b}": 3}
+
+
 def test_regex_stands_for_the_matched_attribute_in_requirements_and_labels(tmp_path):
     text = r"""[ Regex = "Total(\\w+)Jobs"; Name = "Jobs"; Requirements = Regex > 0; TargetType = "Scheduler";
                  Aggregate = "SUM"; Labels = [ state = toLower("\\1") ] ]"""
