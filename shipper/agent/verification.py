@@ -30,7 +30,7 @@ from shipper.sources.source import Location
 
 log = logging.getLogger(__name__)
 
-_BLOCKS_PER_REQUEST = 4
+_BLOCKS_PER_REQUEST = 4 * 2**20 // blocks.BLOCK_BYTES
 _IDS_PER_REQUEST = 2000
 _MAX_SUSPECTS = 5000
 # Half an hour of a schedd that finishes a million jobs a day, for about a second of CPU.
@@ -95,14 +95,15 @@ class Verifier:
         for path, descriptor, start in _open_files(location.path, newest_bytes):
             self.tally.files.append(str(path))
             stat, read = os.fstat(descriptor), partial(os.pread, descriptor)
-            beginning = read(blocks.BLOCK_BYTES, 0)
+            beginning = read(blocks.START_BYTES, 0)
             formats.require("history", beginning, str(path))
             end = stat.st_size
             if is_followed and stat.st_mtime >= since and rotation.fingerprint(stat) not in finished:
                 head = self._format.head(beginning)
                 end = offsets.get(head.identity, 0) if head else 0
             if start:  # it is inside a record
-                start += boundary(read(blocks.BLOCK_BYTES, start)) or stat.st_size
+                cut = blocks.next_block(read, boundary, start, final=False)
+                start = cut.end if cut else stat.st_size
             yield from blocks.all_blocks(blocks.up_to(read, end), boundary, start, final=False)
             unread = blocks.all_blocks(
                 blocks.up_to(read, stat.st_size), boundary, max(start, end), final=False

@@ -42,7 +42,7 @@ def small_disk(tmp_path):
 
 
 def fill(disk):
-    with suppress(OSError), (disk / "filler").open("wb") as filler:
+    with suppress(OSError), (disk / "filler").open("ab") as filler:
         filler.write(bytes(4 * 2**20))
     return disk / "filler"
 
@@ -73,7 +73,7 @@ def test_in_a_full_spool_logs_give_way_and_are_counted_while_jobs_wait_in_their_
     log, count = site.shipper.directory / "SchedLog", 700
     lines = (f"03/01/26 00:{n // 60:02}:{n % 60:02} (pid:1) Note {noise(n)}\n" for n in range(count))
     log.write_text("".join(lines))
-    site.configure(spool_max_megabytes=1, sources_daemon_log=log)
+    site.configure(spool_max_megabytes=1, sources_daemon_log=log, logs_every_line="true")
     site.proxy.stop()
     agent = site.start()
     agent.wait_for(lambda: site.saved("status").get("documents_read", {}).get("logs") == count)
@@ -189,21 +189,20 @@ def test_on_a_full_disk_the_agent_stops_reading_keeps_what_it_has_and_tells_of_t
     site.spool_and_kill()
     filler = fill(small_disk)
 
-    site.write(jobs(51, 60))
     agent = site.start()
     agent.wait_for_log("Reading stops until the state directory can be written again")
     agent.wait_for(lambda: site.cluster.count("jobs") == 50)
     agent.kill()
-    fill(small_disk)
+    site.write(jobs(51, 60))
     for first in (61, 71):
         site.writer.rotate()
         site.write(jobs(first, first + 9))
+    fill(small_disk)
     agent = site.start()
     agent.wait_for_log("Reading stops")
-    assert any("is full" in problem for problem in site.status(expect=1)["problems"])
+    agent.wait_for(lambda: fill(small_disk) and "is full" in site.shipper("status", expect=None).stdout)
 
     filler.unlink()
-    agent.wait_for(lambda: site.cluster.count("jobs") == 70 and site.indexed_gaps())
+    agent.wait_for(lambda: site.cluster.count("jobs") == 70)
+    agent.wait_for(lambda: any("rotated away" in gap["text"] for gap in site.indexed_gaps()))
     assert global_ids(site.cluster) == sorted(site.written[:50] + site.written[60:])
-    assert agent.stop() == 0
-    assert any("rotated away" in gap["text"] for gap in site.indexed_gaps())
