@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,6 +18,7 @@ from tests.lab.client import Cluster
 from tests.lab.command import Shipper
 from tests.lab.machine import CACHE, SAMPLES, Unavailable
 from tests.lab.opensearch import VERSION, Node
+from tests.lab.week import Week
 
 SAMPLE_JOBS = 127
 ROUNDS = 5
@@ -42,6 +44,7 @@ class Demo:
         self.finish_jobs()
         self.show_what_arrived()
         self.verify()
+        self.report()
 
     def start_agent(self):
         heading("Start the agent on files that a real HTCondor pool wrote")
@@ -85,6 +88,20 @@ class Demo:
     def verify(self):
         heading("Prove that no job is missing")
         self.run("verify", "--url", self.cluster.url, "--history", "history", "--state-dir", "state")
+
+    def report(self):
+        heading("Report on last week in a made-up pool of 1,024 cores")
+        today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+        monday = today - timedelta(days=today.weekday() + 7)
+        week, cluster = Week(int(monday.timestamp())), Cluster(self.cluster.url, prefix="week")
+        (self.shipper.directory / "week").write_text(week.history())
+        self.run("ship", "week", *cluster.flags)
+        week.index_documents(cluster)
+        page = Path("build/report.html").absolute()
+        page.parent.mkdir(exist_ok=True)
+        period = ["--since", monday.date(), "--until", monday.date() + timedelta(days=7)]
+        self.run("report", *cluster.flags, *period, "--html", page)
+        console.print(f"\nOpen {page.as_uri()}", style="bold")
 
     def run(self, *arguments):
         result = self.shipper(*typed(*arguments), expect=None)
