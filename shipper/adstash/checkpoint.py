@@ -19,6 +19,8 @@ from shipper.sources import files, htcondor_config, rotation, worker
 
 _MARGIN_SECONDS = 3600
 _QUEUE_SECONDS = 120
+# A job that is removed later keeps the CompletionDate of an earlier run, and is dated by it.
+_FINISHED = "JobStatus == 3 || JobStatus == 4 || CompletionDate > 0"
 
 
 class NoBoundError(ShipperError):
@@ -105,7 +107,5 @@ def _finished_times(address_file: str) -> list[float]:
     address = Path(address_file).read_text().partition("\n")[0]
     schedd = htcondor2.Schedd(classad2.ClassAd({"MyAddress": address, "CondorVersion": ""}))
     names = ["CompletionDate", "EnteredCurrentStatus"]
-    values = (
-        ad.get(name) for ad in schedd.query("JobStatus == 3 || JobStatus == 4", names) for name in names
-    )
+    values = (ad.get(name) for ad in schedd.query(_FINISHED, names) for name in names)
     return sorted(float(value) for value in values if type(value) is int and value > 0)[:1]

@@ -64,6 +64,8 @@ def translate(name: str, knobs: Mapping[str, str]) -> tuple[dict[str, Any], list
         notes = list(_cluster(name, knobs, settings))
     if ignored := knobs.get("CUSTOM_IGNORE_ATTRS"):
         settings["attributes.drop"] = ignored.replace(",", " ").split()
+    if not any(is_on(knobs, key) for key in knobs if key.endswith("_HISTORY")):
+        notes.append(f"No {name}_*_HISTORY is on here. If it runs elsewhere or by flags, check url.")
     if is_on(knobs, "STARTD_HISTORY"):
         notes.append("For startd history, install the agent on each execute point.")
     for key, value in sorted(knobs.items()):
@@ -81,7 +83,7 @@ def _cluster(name: str, knobs: Mapping[str, str], settings: dict[str, Any]) -> I
     url = parse_url(f"{host}/{knobs.get('SE_URL_PREFIX', '').strip('/')}", f"{name}_SE_HOST")
     index = knobs.get("SE_INDEX_NAME", "htcondor-000001")
     settings["url"], settings["prefix"] = url.text, _prefix_apart_from(index)
-    yield f"The index {index} is left alone. Ours are named {settings['prefix']}-<kind>-<date>."
+    yield f"condor_adstash's index is left alone. Ours are named {settings['prefix']}-<kind>-<date>."
     if settings["prefix"] != _PREFIXES[0]:
         yield "That is not the default prefix, so put it in the roles too (docs/security.md)."
     if authorities := knobs.get("SE_CA_CERTS"):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from shipper.agent import preflight
@@ -39,7 +40,8 @@ def check_state(state_dir: Path) -> Iterator[Finding]:
         yield Finding("state", "ok", f"{state_dir} will be made at the first start.")
         return
     stat = state_dir.stat()
-    if foreign := next((path for path in state_dir.glob("*/*") if _is_foreign(path, stat.st_uid)), None):
+    inside = chain(state_dir.glob("*"), state_dir.glob("*/*"))
+    if foreign := next((path for path in inside if _is_foreign(path, stat.st_uid)), None):
         text = f"{foreign} belongs to another user than the state directory, so the agent may fail on it."
         yield Finding("state", "problem", text, f"chown -R {stat.st_uid}:{stat.st_gid} {state_dir}")
     elif stat.st_uid != os.geteuid():
@@ -80,5 +82,5 @@ def _agents() -> Iterator[tuple[int, Path, set[str]]]:
 
 def _is_foreign(path: Path, uid: int) -> bool:
     with suppress(FileNotFoundError):
-        return path.lstat().st_uid != uid or path.parent.stat().st_uid != uid
+        return path.lstat().st_uid != uid and path.name != "lost+found"
     return False

@@ -76,7 +76,9 @@ def _describe(places: list[Location]) -> str:
         return f"{path} can be read."
     # The bindings' defaults are those of their own version, which may be newer than the daemons'.
     is_new = places[0].name in ("epoch_history", "audit_log")
-    return f"HTCondor has not written {path} yet." + is_new * " Old versions need 50-condor-shipper.conf for it."
+    return (
+        f"HTCondor has not written {path} yet." + is_new * " Old versions need 50-condor-shipper.conf for it."
+    )
 
 
 def _fault(location: Location, is_named: bool) -> Finding | None:
@@ -122,10 +124,10 @@ def _retention(location: Location, condor: Mapping[str, str]) -> Finding | None:
     knobs = _KNOBS.get(location.name)
     if not knobs or Path(condor.get(knobs.file, "")) != location.path:
         return None
-    size_bytes = _number(condor, knobs.size, knobs.default_bytes)
+    size_bytes = number(condor, knobs.size, knobs.default_bytes)
     if size_bytes < 0:
-        size_bytes = _number(condor, "MAX_EVENT_LOG", knobs.default_bytes)
-    backups = _number(condor, knobs.backups, knobs.default_backups)
+        size_bytes = number(condor, "MAX_EVENT_LOG", knobs.default_bytes)
+    backups = number(condor, knobs.backups, knobs.default_backups)
     files = [stat for _, stat in rotation.family(location.path)]
     # The oldest was last written when the next began.
     written_bytes = sum(file.st_size for file in files[1:])
@@ -148,7 +150,7 @@ def _retention(location: Location, condor: Mapping[str, str]) -> Finding | None:
     )
 
 
-def _number(condor: Mapping[str, str], knob: str, default: int) -> int:
+def number(condor: Mapping[str, str], knob: str, default: int) -> int:
     """HTCondor takes an expression wherever it takes a number."""
     try:
         value = classad2.ExprTree(condor.get(knob) or str(default)).eval()
