@@ -4,9 +4,10 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from shipper.delivery import dead_letters
 from shipper.disk import private
 from shipper.errors import ConfigError, ShipperError
 
@@ -24,6 +25,12 @@ def hold(state_dir: Path) -> Iterator[None]:
             f"The state directory cannot be used ({error}). Choose one with --state-dir."
         ) from None
     with os.fdopen(descriptor, "r+b", buffering=0) as file:
+        if (
+            owner := os.fstat(descriptor).st_uid
+        ) != os.geteuid():  # root would leave files that it cannot read
+            raise ConfigError(
+                f"{state_dir} belongs to the agent of uid {owner}. Run as that user, or give --state-dir."
+            )
         for _ in range(_TRIES):  # `holder` takes the lock for an instant
             if _try_lock(descriptor, fcntl.LOCK_EX):
                 break
@@ -33,6 +40,8 @@ def hold(state_dir: Path) -> Iterator[None]:
                 f"Another agent, pid {holder(state_dir)}, is using {state_dir}. Stop it first."
             )
         file.write(b"%-10d\n" % os.getpid())  # in place, so that it works on a full disk
+        with suppress(OSError):  # now, or a `ship` that root runs would make it, for root alone
+            dead_letters.directory(state_dir).mkdir(mode=0o700, exist_ok=True)
         yield
 
 

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,9 +105,10 @@ class FieldBudget:
                 raise
         else:
             state.mapped = {}
-            for index in reply.values():  # the name may be an alias
-                for group, mapping in index["mappings"]["properties"]["custom"].get("properties", {}).items():
-                    state.mapped.setdefault(group, set()).update(mapping.get("properties", ()))
+            with suppress(KeyError, TypeError, AttributeError):  # no custom field yet, or a proxy's JSON
+                for index in reply.values():  # the name may be an alias
+                    for group, mapping in index["mappings"]["properties"]["custom"]["properties"].items():
+                        state.mapped.setdefault(group, set()).update(mapping.get("properties", ()))
         for name, group in self._rules.pin.items():
             state.mapped.setdefault(group, set()).add(name.lower().replace(".", "_"))
         for added in state.added.values():  # the index may have been deleted since

@@ -27,7 +27,7 @@ def main():
     started, shipper = time.monotonic(), Shipper(scratch("storm"))
     print(f"{plan}, seed {options.seed}. The agents' logs are in {shipper.directory}.", flush=True)
     with Node(heap_mb=2048, production=True) as node, Proxy(node.url) as proxy:
-        storm = Storm(Site(shipper, Cluster(node.url), proxy), plan, options.seed, [node])
+        storm = Storm(Site(shipper, Cluster(node.url), proxy), plan, options.seed, node)
         try:
             outcome = storm.run()
         finally:

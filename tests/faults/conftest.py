@@ -5,8 +5,6 @@ from tests.lab.client import Cluster
 from tests.lab.opensearch import Node
 from tests.lab.proxy import Proxy
 
-pytest.register_assert_rewrite("tests.faults.storm")
-
 
 @pytest.fixture
 def site(cluster, shipper):

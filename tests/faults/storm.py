@@ -104,9 +104,9 @@ class EventLog:
 
 
 class Storm:
-    def __init__(self, site, plan, seed, nodes=()):
-        """`nodes` are those that it may restart."""
-        self._site, self._plan, self._nodes, self._random = site, plan, nodes, random.Random(seed)
+    def __init__(self, site, plan, seed, node=None):
+        """`node` is the server that it may restart."""
+        self._site, self._plan, self._node, self._random = site, plan, node, random.Random(seed)
         self.counts = Counter()
         self._in_outage = False
         self._history = history.Writer(site.history, rotations=2)
@@ -189,23 +189,17 @@ class Storm:
         self.counts["reloads"] += 1
 
     def _restart_server(self):
-        """In a cluster of several, one node is down at a time."""
-        if len(self._nodes) > 1:
-            self._wait_for_nodes()
-        node = self._random.choice(self._nodes)
-        self._random.choice([node.kill, node.stop])()
-        node.start(wait=False)
+        self._random.choice([self._node.kill, self._node.stop])()
+        self._node.start(wait=False)
         self.counts["server restarts"] += 1
-
-    def _wait_for_nodes(self):
-        for node in self._nodes:
-            node.wait(len(self._nodes))
 
     def _calm(self):
         self._site.proxy.start()
-        self._site.proxy.heal()
+        if self._plan.proxy_faults:
+            self._site.proxy.heal()
         self.counts["spoilt requests"] = self._site.proxy.spoilt
-        self._wait_for_nodes()
+        if self._node:
+            self._node.wait()
         self._agent.kill()
         self._site.configure(cluster_timeout_seconds=60)
         last = self._site.start("--once", *self._flags)

@@ -1,6 +1,7 @@
 """Short storms. `python -m tests.faults` runs the long one."""
 
 import random
+import threading
 import time
 from collections import Counter
 
@@ -11,12 +12,12 @@ from tests.faults.storm import PROXY_FAULTS, Outcome, Plan, Storm, has_passed
 from tests.lab.client import Cluster
 from tests.lab.opensearch import Nodes
 from tests.lab.pool import Pool
-from tests.lab.proxy import Proxy, together
+from tests.lab.proxy import Proxy, relay, together
 
 
 def test_the_index_ends_with_exactly_what_was_written(private_site, node):
     plan = Plan(4000, 1_200_000, kills=8, stops=1, reloads=1, server_restarts=1, proxy_faults=16, outage=0.4)
-    storm = Storm(private_site, plan, seed=1, nodes=[node])
+    storm = Storm(private_site, plan, seed=1, node=node)
     assert storm.run() == Outcome(lost=0, extra=0, gaps=0, dead_letters=0)
     assert storm.counts["history backups deleted in the outage"] > 3  # More than the schedd keeps.
     assert storm.counts["EventLog backups deleted"] > 0
@@ -40,27 +41,32 @@ def test_an_agent_that_saves_its_checkpoint_too_soon_is_caught(site, mutant, mon
 
 
 def test_a_cluster_of_three_loses_the_node_with_the_primary_shard_and_no_record(shipper):
-    with Nodes(3) as nodes, Proxy(nodes.urls[0]) as proxy:
-        site = Site(shipper, Cluster(nodes.urls[0]), proxy)
-        index = f"{site.cluster.prefix}-jobs-2027.01"
-        shipper("setup")
-        site.cluster.request("PUT", index)
-        site.cluster.request("GET", f"_cluster/health/{index}", wait_for_status="green", timeout="100s")
-        shards = site.cluster.request("GET", f"_cat/shards/{index}", format="json")
+    with Nodes(3) as nodes:
+        cluster = Cluster(nodes.urls[0])
+        index = f"{cluster.prefix}-jobs-2027.01"
+        shipper("setup", *cluster.flags)
+        cluster.request("PUT", index)
+        shards = cluster.request("GET", f"_cat/shards/{index}", format="json")
         primary = next(shard["node"] for shard in shards if shard["prirep"] == "p")
         lost, *others = sorted(nodes, key=lambda node: node.settings["node.name"] != primary)
-        site.cluster.url = others[0].url
-        site.configure(url=",".join(node.url for node in (lost, *others)), sources_verify_every_seconds=0)
-        agent = site.start()
-        site.write([job(0)])
-        site.wait_until_complete(agent)
+        cluster.url = others[0].url
 
-        site.write(job(number) for number in range(1, 20_000))
-        agent.wait_for(lambda: site.cluster.count("jobs") > 1)
-        lost.kill()
-        site.write(job(number) for number in range(20_000, 21_000))
-        agent.wait_for_log(f"Now using {others[0].url}")
-        site.wait_until_complete(agent)
+        def kill_in_mid_request(exchange):
+            if len(site.written) > 500 and lost.process.poll() is None:
+                cluster.request("GET", "_cluster/health", wait_for_status="green", timeout="100s")
+                threading.Timer(0.03, lost.kill).start()
+            relay(exchange)
+
+        with Proxy(lost.url) as proxy:
+            site = Site(shipper, cluster, proxy)
+            storm = Storm(site, Plan(1500, 1_200_000, kills=3), seed=1)
+            site.configure(
+                url=",".join([proxy.url, *(node.url for node in others)]), cluster_timeout_seconds=60
+            )
+            proxy.inject(kill_in_mid_request, path=f"{index}/_bulk")
+            assert storm.run() == Outcome(lost=0, extra=0, gaps=0, dead_letters=0)
+        assert cluster.request("GET", "_cluster/health")["number_of_nodes"] == 2
+        assert any(f"Now using {others[0].url}" in agent.log for agent in shipper.agents)
 
 
 def test_a_real_schedd_rotates_while_the_agent_is_killed_and_requests_fail(site):

@@ -76,6 +76,12 @@ def test_elasticsearchs_wording_finds_the_field_too(output, proxy, cluster, reas
     assert output.overflowed == 1
 
 
+def test_a_proxys_json_in_place_of_the_mapping_does_not_stop_a_batch(output, proxy):
+    proxy.inject(faults.page(200, b'{"ok":true}'), path="_mapping")
+    assert output.send([job(1, custom={"num": {"a": 1}})]) == Receipt([], "", [])
+    assert (proxy.spoilt, output.overflowed) == (1, 0)
+
+
 def test_a_small_limit_is_met_even_when_ids_outweigh_documents(output, proxy, cluster):
     proxy.inject(faults.size_limit(2000))
     assert output.send([job(f"{number:500}") for number in range(20)]) == Receipt([], "", [])
