@@ -25,9 +25,8 @@ def hold(state_dir: Path) -> Iterator[None]:
             f"The state directory cannot be used ({error}). Choose one with --state-dir."
         ) from None
     with os.fdopen(descriptor, "r+b", buffering=0) as file:
-        if (
-            owner := os.fstat(descriptor).st_uid
-        ) != os.geteuid():  # root would leave files that it cannot read
+        owner = os.fstat(descriptor).st_uid
+        if owner != os.geteuid():  # root would leave files that the agent cannot read
             raise ConfigError(
                 f"{state_dir} belongs to the agent of uid {owner}. Run as that user, or give --state-dir."
             )
