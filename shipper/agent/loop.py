@@ -20,7 +20,7 @@ from shipper.delivery.dead_letters import DeadLetters
 from shipper.delivery.spool import Spool
 from shipper.records import Document, Rejected
 from shipper.settings import Settings
-from shipper.sources import discovery, htcondor_config
+from shipper.sources import discovery, htcondor_config, pools
 from shipper.sources.poller import Poller
 from shipper.sources.source import Source
 
@@ -50,7 +50,7 @@ class Agent:
         schedd = str(settings.schedd)
         self._checkpoints = Checkpoints(settings.state_dir)
         self._dead_letters = DeadLetters(settings.state_dir, "agent")
-        self._health = Health(schedd, condor.get("COLLECTOR_HOST", ""), self._checkpoints)
+        self._health = Health(schedd, pools.own_name(settings, condor), self._checkpoints)
         self._poller = Poller(settings, condor, schedd, self._add_snapshots)
         self._self_check: SelfCheck | None = None
         with ExitStack() as stack:

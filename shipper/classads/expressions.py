@@ -82,7 +82,7 @@ class Evaluator:
     def __init__(self) -> None:
         self._formulas: dict[str, Formula | None] = {}
         self._scope = classad2.ClassAd()
-        self._lookup: Lookup = {}.get
+        self._lookup: Lookup = lambda name: None
         self._in_scope: dict[str, Any] = {}  # mostly left from earlier ads, and set again before each use
         self._known: dict[str, Any] = {}  # the values of this ad's expressions
 

@@ -21,6 +21,12 @@ def parse_lines(lines: Iterable[str]) -> dict[str, Value]:
     return {pair[0]: parse_value(pair[1]) for pair in map(split_line, join_strings(lines)) if pair}
 
 
+def last_of_each_name(lines: Iterable[str]) -> list[str]:
+    return list(
+        {(pair[0].lower() if (pair := split_line(line)) else (line,)): line for line in lines}.values()
+    )
+
+
 def opens_string(text: str) -> bool:
     return _OPEN_STRING.fullmatch(text) is not None
 

@@ -14,6 +14,7 @@ HOLE = "\0"  # a line that stands for the NUL bytes where data never reached the
 
 # A tear inside one of the first two names leaves no name twice: `AccouAccountingGroup`.
 _TORN_NAME = re.compile(r"([A-Z]\w{0,40})\1|(([A-Z])\w*+) = .*+\n\3\w*\2 = ")
+_ONCE_IN_AN_AD = frozenset({"globaljobid", "cmd"})
 _NAME = re.compile(r"(?<![\w.])[\w.]++(?= = )")
 
 
@@ -39,7 +40,8 @@ def split_torn(lines: list[str], is_known: Callable[[str], bool]) -> tuple[list[
         for cut, name in _glued_names(lines[at], is_known, in_own_name=plausible_name):
             if last_line_of.get(name, -1) <= at:
                 return [*lines[:at], lines[at][:cut]], [lines[at][cut:], *lines[at + 1 :]]
-    if not repeated:
+    # Old schedds write a cluster's attributes and then the job's, a few of them again.
+    if len(repeated) * 2 <= earliest and _ONCE_IN_AN_AD.isdisjoint(names[at] for at in repeated):
         return [], lines
     # Torn between two lines. Where the writer sorts names, the order starts again there.
     steps_back = [at for at in range(earliest + 1, len(lines)) if names[at] < names[at - 1]]

@@ -4,8 +4,8 @@ import signal
 from typing import Any
 
 from shipper.documents import usage
-from shipper.documents.fields import Ad, Placer
-from shipper.documents.places import END_OF_DATES_SECONDS, NUM, TOP
+from shipper.documents.fields import Placer
+from shipper.documents.places import END_OF_DATES_SECONDS, NUM, TOP, Ad
 from shipper.records import Document, digest, document
 
 _MAX_ID_BYTES = 512
@@ -51,12 +51,18 @@ def _judge_run(run: dict[str, Any], seconds: int) -> None:
         wall = lifetime
     if "HoldReasonCode" in run:
         outcome = "held"
-    elif run.get("LastVacateTime", 0) >= max(seconds - 1, born or 1):
+    elif _was_vacated(run, seconds, born or 0):
         outcome = "evicted"
     else:
         outcome = _exit_outcome(run)
     run["Outcome"] = outcome
     run["usage"] = usage.run_usage(run, outcome, usage.nodes(run), wall)
+
+
+def _was_vacated(run: dict[str, Any], seconds: int, born: int) -> bool:
+    """LastVacateTime outlives its run, and the next may begin in the same second. The reason does not."""
+    vacated = run.get("LastVacateTime", -1)
+    return bool(vacated >= seconds - 1 and (vacated > born or (vacated == born and "VacateReason" in run)))
 
 
 def slot_run_document(placer: Placer, ad: Ad, text: str, schedd: str) -> Document:

@@ -4,11 +4,11 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from shipper.classads.lines import join_strings, split_line
+from shipper.classads.lines import join_strings, last_of_each_name, split_line
 from shipper.classads.secrets import is_secret, mask
 from shipper.classads.tears import has_torn_name, split_torn
-from shipper.documents.fields import Ad, Placer
-from shipper.documents.places import BROKEN, EXPR
+from shipper.documents.fields import Placer
+from shipper.documents.places import BROKEN, EXPR, Ad
 from shipper.formats.format import Converter, Origin
 from shipper.records import Document, Rejected
 from shipper.settings import Settings
@@ -63,7 +63,7 @@ class AdConverter(Converter):
         torn, lines = split_torn(lines, self.placer.places.known.__contains__)
         if not all(map(is_filler, torn)):
             yield remains("a torn record: the writer stopped before its end", torn)
-        lines = [line for line in lines if not is_filler(line)]
+        lines = last_of_each_name(line for line in lines if not is_filler(line))
         ad = self.placer.read(lines)
         if any(ad[:BROKEN]):
             if ad[BROKEN]:

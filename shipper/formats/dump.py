@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from shipper.classads.lines import join_strings, parse_lines, split_line
+from shipper.classads.lines import join_strings, last_of_each_name, parse_lines, split_line
 from shipper.documents.fields import Placer
 from shipper.documents.jobs import is_finished, job_document
 from shipper.documents.places import Ad
@@ -46,7 +46,7 @@ class DumpConverter(AdConverter):
         named = [((split_line(line) or (line,))[0].lower(), line) for line in lines]
         if any(len({line for name, line in named if name == key}) > 1 for key in ("globaljobid", "name")):
             return iter([remains("several ads with no blank line between them", lines)])
-        return self.record("\n".join(dict(named).values()))
+        return self.record("\n".join(last_of_each_name(lines)))
 
     def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document | Rejected]:
         yield self.document(ad, text, lambda placer: placer.read(join_strings(text.split("\n"))))

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator
 
 from shipper.classads.lines import parse_lines
-from shipper.documents.fields import Ad, Placer
+from shipper.documents.fields import Placer
 from shipper.documents.jobs import run_document
+from shipper.documents.places import Ad
 from shipper.documents.transfers import transfer_documents
 from shipper.formats import banners
 from shipper.formats.format import Format, Origin

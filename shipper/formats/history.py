@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from shipper.documents.fields import Ad
 from shipper.documents.jobs import job_document
+from shipper.documents.places import Ad
 from shipper.formats import banners
 from shipper.formats.ads import STARTS_WITH_AD, text_of
 from shipper.formats.format import Format

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from shipper.documents.fields import Ad
 from shipper.documents.jobs import slot_run_document
+from shipper.documents.places import Ad
 from shipper.formats import banners
 from shipper.formats.format import Format
 from shipper.records import Document

@@ -47,6 +47,7 @@ class Follower(Source):
             self._files.finished.clear()
             for position in positions:
                 position.offset = position.witness = 0
+        self._is_first_scan = not state or self._since_seconds < bound
         self._resumed = set(self._files.tails)
         self._scanned_at = -float("inf")
         self._live_inode: int | None = None
@@ -67,6 +68,9 @@ class Follower(Source):
             try:
                 self.gaps += self._files.scan(self._since_seconds)
                 self._listing_error = ""
+                for tail in self._files.tails if self._is_first_scan else ():
+                    tail.position.old_bytes = tail.position.offset + tail.unread_bytes()
+                self._is_first_scan = False
             except RenamedError:
                 self._scanned_at = -float("inf")
                 return
@@ -89,7 +93,9 @@ class Follower(Source):
             if records is not None:
                 if records and not backfill:
                     self.last_record_seconds = tail.position.last_seconds
-                return [r for r in records if isinstance(r, Rejected) or not r.is_before(self._since_seconds)]
+                # A record that is appended later is never left out, though a job may have ended long before.
+                since = self._since_seconds if tail.position.offset <= tail.position.old_bytes else 0
+                return [r for r in records if isinstance(r, Rejected) or not r.is_before(since)]
         return None
 
     def state(self) -> dict[str, Any]:
@@ -136,6 +142,8 @@ class Follower(Source):
             records, tail.error = tail.read(), ""
             if records is not None:
                 return records
+        if not self._is_live(tail):
+            tail.rest()
         if not self._has_settled(tail):
             return None
         records = tail.read(final=True)

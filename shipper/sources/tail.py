@@ -29,6 +29,7 @@ class Position(msgspec.Struct):
     identity: str = ""
     sequence: int | None = None
     offset: int = 0
+    old_bytes: int = 0  # were there at the first start: `since` applies to these alone
     witness: int = 0  # checksum of the bytes before `offset`: tells whether they are still there
 
 
@@ -96,10 +97,14 @@ class Tail:
         """Whether what has been read is still there, and the file was not emptied and written again."""
         return self._witness(self.position.offset) == self.position.witness
 
+    def rest(self) -> None:
+        """Give back the converter's memory. Another is made if the file grows after all."""
+        self._converter = None
+
     def rewind(self) -> None:
         position = self.position
         position.identity, position.sequence, position.offset, position.witness = "", None, 0, 0
-        self._converter = None
+        position.old_bytes, self._converter = 0, None
 
     def read(self, *, final: bool = False) -> list[Document | Rejected] | None:
         """None once it has caught up."""
@@ -107,7 +112,7 @@ class Tail:
         if (position.size, position.modified_ns) != (stat.st_size, stat.st_mtime_ns):
             position.size, position.modified_ns = stat.st_size, stat.st_mtime_ns
             self._changed_at = time.monotonic()
-        converter = self._converter or self._start(final)
+        converter = self._converter or (self._start(final) if stat.st_size > position.offset else None)
         if converter and self._converted < position.offset:
             self._read_again(converter)
             return []

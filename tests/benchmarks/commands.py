@@ -60,7 +60,9 @@ def _tables(folder, receivers):
     )
     (folder / "storage-schemas.conf").write_text("[all]\npattern = .*\nretentions = 60s:1h\n")
     influx_config = test_influxdb.CONFIG.format(folder=folder, port=influx, backup_port=free_port())
-    (folder / "influxdb.conf").write_text(influx_config.replace("auth-enabled = true", ""))
+    (folder / "influxdb.conf").write_text(
+        influx_config.replace("auth-enabled = true", "auth-enabled = false")
+    )
     for port, *command in [
         (gmond, "gmond", "-f", "-c", folder / "gmond.conf"),
         (

@@ -87,6 +87,11 @@ def test_a_torn_record_is_kept_without_its_secrets():
     assert rejected == ("a torn record: the writer stopped before its end", 'Args = "first"\nOwner = "bo')
 
 
+def test_of_a_name_that_comes_twice_in_a_whole_record_the_last_value_counts():
+    (document,), rejected = convert(record("JobPrio = 1", "RequestCpus = 2", "jobprio = 5"))
+    assert (document.fields()["JobPrio"], "custom" in document.fields(), rejected) == (5, False, [])
+
+
 def test_half_a_last_record_is_not_a_job():
     (_,), (rejected,) = convert(record() + record()[:60])
     assert rejected.reason == "a torn record: the file ends before its banner"

@@ -64,6 +64,12 @@ def test_a_duration_left_from_an_earlier_run_is_not_counted_again():
     assert (run.fields()["Outcome"], run.fields()["usage"]["core_hours"]) == ("held", 0.01)
 
 
+@pytest.mark.parametrize(("reason", "outcome"), [(None, "succeeded"), ('""', "evicted")])
+def test_an_eviction_in_the_second_that_a_run_began_is_this_runs_only_with_a_reason(reason, outcome):
+    (run,) = epoch(ShadowBday=1700003600, LastVacateTime=1700003600, VacateReason=reason, ExitCode=0)
+    assert run.fields()["Outcome"] == outcome
+
+
 def test_a_spawn_record_has_no_usage():
     (spawn,) = epoch("SPAWN", GlobalJobId=None, JobStatus=None, ShadowBday=1700003600)
     fields = spawn.fields()

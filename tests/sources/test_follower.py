@@ -230,11 +230,11 @@ def test_since_bounds_the_first_start_and_never_moves_on(path):
     reader.source, reader.saved = None, {}
     reader.start(since=START + 2)
     assert reader.read() == [2, 3]
-    append(path, jobs(4))
+    append(path, jobs(4, 0))  # job 0 ended long ago, and has only now left the queue
     reader.restart(since=START + 100)
-    assert reader.read() == [4]
+    assert reader.read() == [0, 4]
     reader.restart(since=START)
-    assert reader.read() == [1, 2, 3, 4]
+    assert reader.read() == [0, 1, 2, 3, 4]
 
 
 def test_the_torn_end_of_a_backup_is_set_aside(reader, path, settled):
