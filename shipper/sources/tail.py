@@ -15,6 +15,7 @@ from shipper.sources import blocks
 
 _HEAD_BYTES = 16384
 _WITNESS_BYTES = 256
+_HEADER_BYTES = 2048  # more than an event log's header and a witness
 
 
 class Position(msgspec.Struct):
@@ -95,7 +96,10 @@ class Tail:
 
     def is_intact(self) -> bool:
         """Whether what has been read is still there, and the file was not emptied and written again."""
-        return self._witness(self.position.offset) == self.position.witness
+        position = self.position
+        if position.sequence is not None and position.offset <= min(_HEADER_BYTES, self.stat().st_size):
+            return self._head() == (position.identity, position.sequence)  # rotation rewrites the header
+        return self._witness(position.offset) == position.witness
 
     def rest(self) -> None:
         """Give back the converter's memory. Another is made if the file grows after all."""

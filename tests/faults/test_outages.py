@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.faults.site import global_ids, job, jobs, real_jobs
+from tests.faults.storm import EventLog
 from tests.lab.history import Writer
 from tests.lab.machine import IS_ROOT, Unavailable, program
 
@@ -111,6 +112,17 @@ def test_files_rotated_away_while_the_agent_is_stopped_are_a_gap_in_the_log_stat
     (indexed,) = site.indexed_gaps()
     assert (indexed["gap_start"], indexed["gap_end"]) == ("2026-03-01T00:00:00Z", "2026-03-01T03:00:00Z")
     site.run_once()  # It is told once.
+
+
+def test_an_event_log_that_is_rotated_just_after_its_header_was_read_is_no_gap(site):
+    log = EventLog(site.shipper.directory / "EventLog", max_bytes=400, release=None)
+    log.submit(1)
+    site.run_once("--event-log", log.path)
+    log.submit(2)
+    log.submit(3)
+    assert log.path.with_suffix(".old").exists()
+    site.run_once("--event-log", log.path)
+    assert sorted(event["ClusterId"] for event in site.cluster.documents("events")) == [1, 2, 3]
 
 
 def flip(path):

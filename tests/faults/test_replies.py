@@ -36,7 +36,8 @@ def index(site, month="2027.01"):
 def create_foreign_index(site, **properties):
     """An index with our templates, but with mappings that its owner put first."""
     site.shipper("setup")
-    site.cluster.request("PUT", index(site), {"mappings": {"properties": properties}})
+    body = {"settings": {"index.mapping.ignore_malformed": False}, "mappings": {"properties": properties}}
+    site.cluster.request("PUT", index(site), body)
 
 
 def test_a_reply_that_blames_no_document_makes_the_agent_wait_and_say_why(site):
@@ -109,7 +110,7 @@ def test_a_deleted_index_and_deleted_templates_are_made_again(site):
 
 
 def test_a_value_that_does_not_fit_the_mapping_costs_only_that_field(site):
-    strict = {"type": "long", "ignore_malformed": False}
+    strict = {"type": "long"}
     create_foreign_index(site, Iwd=strict, custom={"properties": {"str": {"properties": {"task": strict}}}})
     site.write([job(1), job(2, Iwd='"/home"', Task='"0-3"', Colour='"red"'), job(3)])
     assert "do not fit its mapping of Iwd" in site.run_once().stderr
@@ -153,7 +154,7 @@ def test_one_owners_thousands_of_names_leave_the_mapping_bounded_and_room_for_ot
 
 
 def test_what_cannot_be_indexed_is_kept_with_the_reason_and_ship_replays_it(site):
-    only_whole_seconds = {"type": "date", "format": "yyyy-MM-dd'T'HH:mm:'00Z'", "ignore_malformed": False}
+    only_whole_seconds = {"type": "date", "format": "yyyy-MM-dd'T'HH:mm:'00Z'"}
     create_foreign_index(site, **{"@timestamp": only_whole_seconds})
     site.write([job(1), job(2, seconds=1798761601, Environment='"TOKEN=hunter2"'), job(3)])
     assert "1 new dead letters" in site.run_once(expect=1).stderr
