@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +43,9 @@ class Agent:
         self._wakes: queue.SimpleQueue[Path | None] = queue.SimpleQueue()  # safe in a signal handler
         self._read: Counter[str] = Counter()
         self._unwritten: list[tuple[str, list[Rejected]]] = []
-        self._disk_error = self._pause = ""
-        self._committed_at = self._logs_read_at = 0.0
+        self._disk_error = ""
+        self._without_room: dict[bool, str] = {}  # a source that had to wait, by whether it was backfill
+        self._committed_at = self._logs_due_at = 0.0
 
         condor = discovery.read_htcondor(settings)
         self._settings = settings = htcondor_config.with_defaults(settings, condor)
@@ -86,8 +88,7 @@ class Agent:
                 behind = self._turn()
                 self._sleep(0 if behind else _TICK_SECONDS)
             self._poller.stop()
-            self._logs_read_at = 0.0
-            self._turn()
+            self._turn(with_logs=True)
             deadline = time.monotonic() + _FLUSH_SECONDS
             self._drain(lambda: time.monotonic() < deadline and self._couriers.are_busy(1))
             self._commit("stopped")
@@ -98,39 +99,35 @@ class Agent:
             self._resources.callback(self._poller.stop)
             self._poller.once()
             while not self._stopping:
-                self._logs_read_at = 0.0
-                if self._turn():
+                if self._turn(with_logs=True):
                     continue
                 was_busy = self._couriers.are_busy(_ONCE_PATIENCE_SECONDS)
                 self._drain(lambda: not self._stopping and self._couriers.are_busy(_ONCE_PATIENCE_SECONDS))
-                if not (was_busy and self._pause):  # else a full spool has room again
+                if not (was_busy and self._without_room):  # else a full spool has room again
                     break
             return self._commit("once") | {
                 "new_gaps": self._health.new_gaps,
                 "new_dead": self._dead_letters.count,
             }
 
-    def _turn(self) -> bool:
+    def _turn(self, *, with_logs: bool = False) -> bool:
         """Read a block from each source, and one of backfill. True if there may be more."""
-        sources = self._inputs.look()
-        if time.monotonic() - self._logs_read_at < _LOG_TICK_SECONDS:
-            sources = [source for source in sources if source.location.kind != "logs"]
-        self._pause = self._disk_error
+        with_logs = with_logs or time.monotonic() >= self._logs_due_at
+        sources = [source for source in self._inputs.look() if with_logs or source.location.kind != "logs"]
+        self._without_room.clear()
         behind = [source for source in sources if self._take(source, backfill=False)]
-        backfilling = any(self._take(source, backfill=True) for source in sources)
-        if len(sources) == len(self._inputs.sources) and not any(s.location.kind == "logs" for s in behind):
-            self._logs_read_at = 0.0 if backfilling else time.monotonic()
+        behind += islice((source for source in sources if self._take(source, backfill=True)), 1)
+        if with_logs and not behind:
+            self._logs_due_at = time.monotonic() + _LOG_TICK_SECONDS
         if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
             self._commit("running")
-        return bool(behind or backfilling)
+        return bool(behind)
 
     def _take(self, source: Source, *, backfill: bool) -> bool:
         if not source.has_work(backfill=backfill):
             return False
         if self._disk_error or not self._spool.make_room(source.location.kind, backfill=backfill):
-            self._pause = (
-                self._pause or f"the spool has no room, so {source.location.name} waits in its files"
-            )
+            self._without_room.setdefault(backfill, source.location.name)
             source.release_deleted()
             return False
         batch = source.read(backfill=backfill)
@@ -177,7 +174,7 @@ class Agent:
         except OSError as error:
             if not self._disk_error:
                 log.error("Reading stops until the state directory can be written again: %s", error)
-            self._disk_error = self._pause = f"the state directory cannot be written: {error}"
+            self._disk_error = f"the state directory cannot be written: {error}"
         status = self._status(mode)
         self._health.publish(status, self._add_snapshots)
         if self._couriers.longest_send_seconds() < _STUCK_TIMEOUTS * self._settings.cluster.timeout_seconds:
@@ -185,9 +182,14 @@ class Agent:
         return status
 
     def _status(self, mode: str) -> dict[str, Any]:
+        # A long backfill normally waits for the cluster now and then.
+        waiting = self._without_room.get(False) or (
+            self._without_room.get(True, "") if mode == "once" else ""
+        )
         return {
             "mode": mode,
-            "paused": self._pause,
+            "paused": self._disk_error
+            or (waiting and f"the spool has no room, so {waiting} waits in its files"),
             "sources": self._inputs.status() + self._poller.status(),
             "outputs": self._couriers.status(),
             "documents_read": dict(self._read),
