@@ -9,8 +9,8 @@ from shipper.formats.format import Format
 NAMES = {
     "dead-letters": "dead_letters",
     "events": "events",
-    "audit-log": "audit_log",
-    "daemon-log": "daemon_log",
+    "audit-log": "logs.audit",
+    "daemon-log": "logs.daemon",
     "epoch-history": "epoch_history",
     "startd-history": "startd_history",
     "history": "history",

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shipper.formats import log_entries, log_lines
+from shipper.formats.logs import entries as log_entries
+from shipper.formats.logs import lines as log_lines
 from shipper.records import Document
 from tests.formats.log_reader import converted, converter, log
 

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from shipper.classads.secrets import mask
-from shipper.formats.log_lines import JOB_ID
+from shipper.formats.logs.lines import JOB_ID
 
 
 class Meaning(NamedTuple):

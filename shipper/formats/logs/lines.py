@@ -12,8 +12,8 @@ from shipper.classads.secrets import MASK, mask
 from shipper.documents.logs import Entry, LogDocuments
 from shipper.formats.ads import text_of
 from shipper.formats.format import Converter, Head, Origin
-from shipper.formats.log_entries import OpenEntries
-from shipper.formats.log_times import Clock, stamp_pattern
+from shipper.formats.logs.entries import OpenEntries
+from shipper.formats.logs.times import Clock, stamp_pattern
 from shipper.records import Document, Rejected, digest
 from shipper.settings import Settings
 

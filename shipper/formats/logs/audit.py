@@ -5,10 +5,17 @@ from typing import Any, NamedTuple
 
 from shipper.classads.secrets import MASK, is_secret, mask
 from shipper.documents.logs import MAX_MESSAGE_LENGTH, cut, label_jobs
-from shipper.formats import log_lines
 from shipper.formats.format import Format, Origin
-from shipper.formats.log_lines import JOB_ID, Header
-from shipper.formats.recent import Recent
+from shipper.formats.logs.lines import (
+    JOB_ID,
+    Header,
+    LineConverter,
+    boundary,
+    first_lines,
+    head,
+    header_pattern,
+)
+from shipper.formats.logs.recent import Recent
 from shipper.settings import Settings
 
 _MAX_CONNECTIONS = 10_000
@@ -36,7 +43,7 @@ _PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _LINES.ite
 _JOB_ID = re.compile(rf"(?<!\d){JOB_ID}", re.ASCII)
 _NAMED_JOB = re.compile(rf"\bjob (?:ad )?({JOB_ID})", re.ASCII)
 _TROUBLE = re.compile(r"\b(?:error|fail|abort|bad )", re.I)
-_ANY_HEADER = log_lines.header_pattern()
+_ANY_HEADER = header_pattern()
 _OWN_LINE = re.compile(r"\(cid:\d+\) .{0,40}Command=\w+, peer=")
 
 
@@ -45,7 +52,7 @@ class _Meaning(NamedTuple):
     has_secret: bool
 
 
-class _Converter(log_lines.LineConverter[_Meaning]):
+class _Converter(LineConverter[_Meaning]):
     def __init__(self, origin: Origin, settings: Settings) -> None:
         super().__init__(origin, settings)
         # By pid and cid: a restarted schedd uses the same cids again.
@@ -137,7 +144,7 @@ def _short(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _recognises(start: bytes) -> bool:
     """Any log may have cids, but only this one has its messages."""
-    for line in log_lines.first_lines(start):
+    for line in first_lines(start):
         found = _ANY_HEADER.match(line)
         if _OWN_LINE.search(line):
             return True
@@ -152,4 +159,4 @@ def _recognises(start: bytes) -> bool:
     return False
 
 
-FORMAT = Format(_recognises, log_lines.head, log_lines.boundary, _Converter, joins=True)
+FORMAT = Format(_recognises, head, boundary, _Converter, joins=True)

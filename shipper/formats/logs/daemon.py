@@ -6,13 +6,12 @@ from typing import Any
 
 from shipper.classads.secrets import mask
 from shipper.documents.logs import MAX_MESSAGE_LENGTH, cut, label_jobs
-from shipper.formats import log_lines
 from shipper.formats.format import Format, Origin
-from shipper.formats.gridmanager import Gridmanagers, without_ads
-from shipper.formats.log_floods import Repeat, likeness
-from shipper.formats.log_lines import Header
-from shipper.formats.log_messages import Meaning, fatal_fields, fields_of, jobs_in, level_of, meaning_of
-from shipper.formats.log_times import DEFAULT_STAMP
+from shipper.formats.logs.floods import Repeat, likeness
+from shipper.formats.logs.gridmanager import Gridmanagers, without_ads
+from shipper.formats.logs.lines import Header, LineConverter, boundary, first_lines, head
+from shipper.formats.logs.messages import Meaning, fatal_fields, fields_of, jobs_in, level_of, meaning_of
+from shipper.formats.logs.times import DEFAULT_STAMP
 from shipper.records import index_name
 from shipper.settings import Settings
 
@@ -54,7 +53,7 @@ _NONE_FAILED = re.compile(r" 0 (?:fail|error|warning)")
 _ALIAS = re.compile(r"[?&]alias=([\w.-]+)")
 
 
-class _Converter(log_lines.LineConverter[Meaning]):
+class _Converter(LineConverter[Meaning]):
     def __init__(self, origin: Origin, settings: Settings) -> None:
         super().__init__(origin, settings)
         self._every_line = settings.logs.every_line
@@ -233,8 +232,8 @@ def _daemon_of_file(path: str) -> str | None:
 
 
 def _recognises(start: bytes) -> bool:
-    lines = log_lines.first_lines(start)
+    lines = first_lines(start)
     return any(_OWN_LINE.search(line, 0, _HEADER_LENGTH) for line in lines[:_LINES_TO_RECOGNISE])
 
 
-FORMAT = Format(_recognises, log_lines.head, log_lines.boundary, _Converter, joins=True)
+FORMAT = Format(_recognises, head, boundary, _Converter, joins=True)
