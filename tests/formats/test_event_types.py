@@ -128,6 +128,7 @@ def test_secrets_stay_out_of_every_part_of_an_event():
         companion(12, 'environment = "A=hunter2\nhunter2"', 'Args = "--token hunter2"'),
         event(1, 'Job executing on host: <192.0.2.8:9618>\n\tClaimId = "hunter2"'),
         event(33, 'Changing job attribute Environment from "A=hunter2" to "B=hunter2"'),
+        companion(33, 'Attribute = "Environment"', r'Value = "\"B=hunter2\""'),
         event(0, 'Job submitted from host: <192.0.2.1:9618>\n    [ Env = "A=hunter2" ]'),
         event(77, 'Something new\nTransferKey = "hunter2"'),
     ]
@@ -148,3 +149,9 @@ def test_the_sites_rules_hide_a_name_wherever_an_event_has_it(tmp_path):
     assert "alice" not in str(events)
     assert "moon" not in str(events)
     assert len({found["Owner"] for found in events}) == 1
+
+
+def test_a_companion_does_not_bring_back_hidden_notes():
+    log = event(0, "Job submitted from host: <192.0.2.1:9618>\n    DAG Node: patient7")
+    (submitted,) = read(log + companion(0, 'LogNotes = "DAG Node: patient7"'), drop=("DAGNodeName",))
+    assert "patient7" not in str(submitted)

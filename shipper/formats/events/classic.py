@@ -12,6 +12,8 @@ _MEMO_CHARACTERS = 2_000_000
 _CHARACTERS_PER_ENTRY = 100
 _CPU_TIMES = re.compile(r"Usr \d+ \d\d:\d\d:\d\d, Sys \d+ \d\d:\d\d:\d\d").fullmatch
 _OPEN_STRING = re.compile(r'\n\w++ = "[^\n]*+(?<!(?<!\\)(?<! = )")\n')
+# An event lacks the last two where they are withheld, and its companion must not bring them back.
+_REPEATED = FRAME | {"Value", "LogNotes"}
 
 
 class _Special(NamedTuple):
@@ -73,7 +75,7 @@ class ClassicReader:
         lines = body.split("\n")[1:]
         for line in join_strings(lines) if _OPEN_STRING.search(body) else lines:
             name = line.partition(" = ")[0]
-            if name in FRAME or name in fields:
+            if name in _REPEATED or name in fields:
                 continue
             known = memo.get(line) or memo.setdefault(line, self._line(COMPANION, line, None))
             if not isinstance(known, dict):
