@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 
 from shipper.classads.lines import join_strings, last_of_each_name, parse_lines, split_line
 from shipper.documents.fields import Placer
-from shipper.documents.jobs import is_finished, job_document
+from shipper.documents.jobs import is_finished, job_document, run_document, slot_run_document
 from shipper.documents.places import Ad
 from shipper.documents.pool import Snapshots
 from shipper.formats.ads import STARTS_WITH_AD, AdConverter, remains, text_of
@@ -17,6 +18,7 @@ _HEAD_BYTES = 65536
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 _UP_TO_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
 _HEADING = re.compile(r"^-- .*", re.MULTILINE)  # condor_q names each schedd
+_RUNS = {"runs": run_document, "slotruns": slot_run_document}
 
 
 def ad_texts(text: str) -> list[str]:
@@ -34,6 +36,7 @@ class DumpConverter(AdConverter):
     def __init__(self, origin: Origin, settings: Settings) -> None:
         super().__init__(origin, settings)
         self._snapshots = Snapshots(settings.attributes)
+        self._placer_of = cache(lambda kind: Placer(kind, settings.attributes))
 
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
         return [converted for text in ad_texts(text_of(block)) for converted in self._ad(text)]
@@ -53,11 +56,25 @@ class DumpConverter(AdConverter):
 
     def document(self, ad: Ad, text: str, read: Callable[[Placer], Ad]) -> Document:
         """`ad` was read as a job's. If it is anything but a finished one, it is `read` again."""
-        if is_finished(ad):
+        kind = self._kind(ad)
+        if kind == "jobs":
             return job_document(self.placer, ad, text, self.origin.schedd)
+        if kind in _RUNS:
+            placer = self._placer_of(kind)
+            return _RUNS[kind](placer, read(placer), text, self.origin.schedd)
         my_type = str(self.placer.value(ad, "mytype"))
         ad, pool = read(self._snapshots.placer(my_type)), self.settings.pool
         return self._snapshots.document(my_type, ad, pool.interval_seconds, pool.name or "")
+
+    def _kind(self, ad: Ad) -> str:
+        """`condor_history -startd` and `-epochs` print runs. A job may forge a mark, but cannot lack one."""
+
+        def has(name: str) -> bool:
+            return self.placer.value(ad, name) is not None
+
+        if is_finished(ad):
+            return "slotruns" if has("starterexitstatus") and not has("jobfinishedhookdone") else "jobs"
+        return "runs" if has("epochwritedate") and has("jobstatus") and not has("servertime") else "pool"
 
 
 def head(start: bytes) -> Head | None:

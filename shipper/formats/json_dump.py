@@ -2,17 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import orjson
 
-from shipper.classads.values import MAX_NESTING, Expression, Value
+from shipper.classads.json_values import from_json
 from shipper.formats import dump
 from shipper.formats.ads import text_of
 from shipper.formats.format import Format
 from shipper.records import Document, Rejected
 
 _START = re.compile(r"[\s\[]*\{")
+_NO_ADS = re.compile(r"\s*\[\s*\]\s*")
 # Up to the next brace outside a string, or to where a string is cut off.
 _TO_BRACE = re.compile(rb'(?:[^{}"]++|"(?:[^"\\\n]++|\\.)*+")*+([{}]|"[^\n]*+)')
 
@@ -33,18 +33,6 @@ def _objects(data: bytes) -> Iterator[tuple[int, int]]:
                 yield start, at
 
 
-def _value(given: Any, depth: int = 0) -> Value:
-    if isinstance(given, str):
-        return Expression(given[6:-2]) if given.startswith("/Expr(") and given.endswith(")/") else given
-    if isinstance(given, int | float):
-        return given
-    if given is None or depth > MAX_NESTING:
-        return Expression("undefined")
-    if isinstance(given, list):
-        return [_value(item, depth + 1) for item in given]
-    return {name: _value(item, depth + 1) for name, item in given.items()}
-
-
 class _Converter(dump.DumpConverter):
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
         spans = list(_objects(block))
@@ -61,11 +49,13 @@ class _Converter(dump.DumpConverter):
             return Rejected(f"the record at byte {offset} is not JSON: {error.msg}", "")
         if not isinstance(parsed, dict) or not dump.is_ad(parsed):
             return Rejected(f"the record at byte {offset} is not a ClassAd", "")
-        attributes = {name: _value(given) for name, given in parsed.items()}
+        attributes = {name: from_json(given) for name, given in parsed.items()}
         return self.document(self.placer.sort(attributes), text, lambda placer: placer.sort(attributes))
 
 
 def _recognises(start: bytes) -> bool:
+    if _NO_ADS.fullmatch(text_of(start)):
+        return True
     span = next(_objects(start), None) if _START.match(text_of(start[:1000])) else None
     try:
         first = orjson.loads(text_of(start[slice(*span)])) if span else {}

@@ -1,3 +1,4 @@
+from collections import Counter
 from datetime import UTC
 
 import pytest
@@ -36,6 +37,28 @@ def test_a_dump_of_history_gives_the_documents_of_the_history_file(pool, samples
     expected = {(job.index, job.id): job.fields() for job in convert(history)}
     assert len(expected) > 30
     assert {(job.index, job.id): job.fields() for job in convert(dump)} == expected
+
+
+@pytest.mark.parametrize("option", ["-long", "-json"])
+@pytest.mark.parametrize("name, source", [("spool/epoch_history", ["-epochs"]), ("log/startd_history", [])])
+def test_a_dump_of_runs_is_filed_as_runs(pool, samples, name, source, option):
+    def told(content):
+        runs = [(run.index, run.fields()) for run in convert(content)]
+        return Counter((index, run["GlobalJobId"], run["Outcome"], str(run["usage"])) for index, run in runs)
+
+    (copy := pool.directory / "runs-to-dump").write_bytes((samples / name).read_bytes())
+    assert told(pool.run("condor_history", *source, "-file", copy, option).encode()) == told(
+        copy.read_bytes()
+    )
+
+
+def test_a_job_cannot_pass_for_a_run(samples):
+    job = (samples / "spool/history").read_bytes().partition(b"***")[0]
+    assert [found.kind for found in convert(b"StarterExitStatus = 0\nEpochWriteDate = 1\n" + job)] == ["jobs"]
+
+
+def test_a_dump_of_no_ads_is_no_error():
+    assert convert(b"[\n]\n") == []
 
 
 def test_a_per_job_history_file_is_one_job(samples):

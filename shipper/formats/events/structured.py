@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 
 import orjson
 
+from shipper.classads.json_values import from_json
 from shipper.classads.values import MAX_NESTING, Expression, Value, parse_value
 
 Attributes = dict[str, Any]
@@ -16,7 +17,6 @@ _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 # Inside XML, a string has the escapes of the new ClassAd syntax too.
 _ESCAPE = re.compile(rb"""\\(?:([0-3][0-7][0-7])|([abfnrtv\\"'?]))""")
 _CONTROLS = bytes.maketrans(b"abfnrtv", b"\a\b\f\n\r\t\v")
-_UNDEFINED = Expression("undefined")
 
 
 def last_event(text: str, start: int) -> tuple[int, Attributes | None]:
@@ -36,20 +36,7 @@ def last_event(text: str, start: int) -> tuple[int, Attributes | None]:
 def _json(text: str) -> Value:
     event: Value = orjson.loads(text)
     plain = "/Expr(" not in text and "null" not in text and text.count("{") + text.count("[") < MAX_NESTING
-    return event if plain else _json_value(event, 0)
-
-
-def _json_value(value: Any, depth: int) -> Value:
-    if value is None or depth > MAX_NESTING:
-        return _UNDEFINED
-    if isinstance(value, dict):
-        return {name: _json_value(item, depth + 1) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_json_value(item, depth + 1) for item in value]
-    if isinstance(value, str) and value.startswith("/Expr(") and value.endswith(")/"):
-        return Expression(value[6:-2])
-    scalar: Value = value
-    return scalar
+    return event if plain else from_json(event)
 
 
 def _xml(text: str) -> Value:
@@ -66,7 +53,7 @@ def _xml_value(element: ElementTree.Element, depth: int) -> Value:
     if tag == "b":
         return element.get("v") == "t"
     if tag == "un" or depth > MAX_NESTING:
-        return _UNDEFINED
+        return Expression("undefined")
     if tag == "c":
         return {member.get("n", ""): _xml_value(member[0], depth + 1) for member in element if len(member)}
     if tag == "l":
