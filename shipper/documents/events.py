@@ -1,7 +1,6 @@
 """A job event as a document, with the owner and the machine that earlier events make known."""
 
 import re
-from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from shipper.classads.secrets import MASK, is_secret, mask
 from shipper.classads.values import Value
 from shipper.documents.fields import Placer
 from shipper.documents.places import MAX_TEXT_LENGTH, SECRET, TOP, new_ad
+from shipper.documents.recent import Recent
 from shipper.documents.site_rules import SiteRules
 from shipper.records import Document, Rejected, document
 from shipper.settings.attributes import Attributes
@@ -132,9 +132,9 @@ class Jobs:
 
     def __init__(self, schedd: str) -> None:
         self._schedd = schedd
-        self._owners: OrderedDict[int, str] = OrderedDict()
+        self._owners: Recent[int, str] = Recent(_MOST_CLUSTERS)
         # The machine's fields, and until when they hold.
-        self._runs: OrderedDict[tuple[Any, ...], tuple[dict[str, str], float | None]] = OrderedDict()
+        self._runs: Recent[tuple[Any, ...], tuple[dict[str, str], float | None]] = Recent(_MOST_RUNS)
 
     def label(self, event: Event) -> None:
         fields, (cluster, proc, subproc) = event.fields, event.job
@@ -162,8 +162,6 @@ class Jobs:
         fields = event.fields
         if (owner := fields.get("Owner")) and self._owners.get(event.job[0]) != owner:
             self._owners[event.job[0]] = owner
-            if len(self._owners) > _MOST_CLUSTERS:
-                self._owners.popitem(last=False)
         if isinstance(global_id := fields.get("GlobalJobId"), str):
             fields["ScheddName"] = self._schedd = global_id.partition("#")[0]
         if "StartdName" not in fields and "RemoteHost" in fields and event.number in _WHILE_RUNNING:
@@ -185,8 +183,6 @@ class Jobs:
         if named is not None:
             machine = _machine(str(named))
             self._runs[run] = machine, None
-            if len(self._runs) > _MOST_RUNS:
-                self._runs.popitem(last=False)
         if machine is not None:
             fields |= machine
             if number in _LAST_EVENTS:

@@ -35,6 +35,31 @@ def test_interleaved_actions_each_join_their_own_connection():
     ]
 
 
+@pytest.mark.parametrize(
+    "guard", ["(ProcId is undefined || (JobStatus!=3))", "((JobStatus==2) && (JobUniverse=!=12))"]
+)
+@pytest.mark.parametrize(
+    ("constraint", "jobs"),
+    [
+        ("ClusterId == 5", ["5.-1"]),
+        ("ClusterId == 5 || (ClusterId == 6 && ProcId == 0)", ["5.-1", "6.0"]),
+        ("clusterid=?=5&&procid==2", ["5.2"]),
+        ("ClusterId >= 0", None),
+        ("!(ClusterId == 5)", None),
+        ('ClusterId == 5 || Owner == "bob"', None),
+        ("(ClusterId == 5 || ClusterId == 6) && (ProcId == 1)", None),
+    ],
+)
+def test_a_constraint_is_the_users_own_and_gives_ids_if_it_only_lists_them(guard, constraint, jobs):
+    documents = audit(f"(cid:1) Remove by constraint {guard} && ({constraint})")
+    assert pick(documents, "Constraint", "JobIds") == [(constraint, jobs)]
+
+
+def test_a_timer_is_an_edit_of_its_attribute():
+    documents = audit("(cid:1) Set Timer Attribute for job 3.1, attr_name = TimerRemove, duration = 60")
+    assert pick(documents, "Action", "Attribute", "Value") == [("edit", "TimerRemove", "60")]
+
+
 def test_a_restarted_schedds_action_is_not_blamed_on_an_old_connection():
     assert pick(audit(*connection(1, "alice"), "(pid:8) (cid:1) Remove jobs 3.0"), "User") == [(None,)]
 

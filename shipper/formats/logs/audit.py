@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from shipper.classads.secrets import MASK, is_secret, mask
 from shipper.documents.logs import MAX_MESSAGE_LENGTH, cut, label_jobs
+from shipper.documents.recent import Recent
 from shipper.formats.format import Format, Origin
 from shipper.formats.logs.lines import (
     JOB_ID,
@@ -15,14 +16,13 @@ from shipper.formats.logs.lines import (
     head,
     header_pattern,
 )
-from shipper.formats.logs.recent import Recent
 from shipper.settings import Settings
 
 _MAX_CONNECTIONS = 10_000
 _MAX_NAME_LENGTH = 1000
 _JOBS = r"(?P<jobs>[-\d., ]*+)"
 _CHOICE = rf"(?:jobs {_JOBS}|by constraint (?P<Constraint>.*))"
-_EDIT = r"(?P<Attribute>\S+) = (?P<Value>.*)"
+_EDIT = r"(?:attr_name = )?(?P<Attribute>[^\s,]+)(?:, duration)? = (?P<Value>.*)"
 # Each kind of line, and what it starts with. The named groups are fields.
 _LINES = {
     "connection": r"Command=(?P<Command>\S*), peer=<?(?P<Peer>[^>?]*)",
@@ -42,6 +42,11 @@ _LINES = {
 _PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _LINES.items()}
 _JOB_ID = re.compile(rf"(?<!\d){JOB_ID}", re.ASCII)
 _NAMED_JOB = re.compile(rf"\bjob (?:ad )?({JOB_ID})", re.ASCII)
+# The schedd adds its own test of the job's status to the constraint of an action.
+_GUARDED = re.compile(r"\((?=ProcId is undefined|\(?JobStatus[=!]=)(?:[^()]|\([^()]*+\))*+\) && \((.*)\)")
+_ID_TEST = re.compile(
+    r"[ (]*+ClusterId *=\??= *(\d{1,10})(?: *&& *ProcId *=\??= *(\d{1,10}))?[ )]*+", re.ASCII | re.IGNORECASE
+)
 _TROUBLE = re.compile(r"\b(?:error|fail|abort|bad )", re.I)
 _ANY_HEADER = header_pattern()
 _OWN_LINE = re.compile(r"\(cid:\d+\) .{0,40}Command=\w+, peer=")
@@ -101,9 +106,13 @@ class _Converter(LineConverter[_Meaning]):
         fields |= {"Event": "audit", "Level": "info", "Count": 1, "Message": cut(message, fields)}
         if pid:
             fields["Pid"] = int(pid)
-        if jobs := _JOB_ID.findall(fields.pop("jobs", "")) or (
-            kind == "other" and _NAMED_JOB.findall(message)
-        ):
+        if "Constraint" in fields:
+            if kind == "act" and (guarded := _GUARDED.fullmatch(fields["Constraint"])):
+                fields["Constraint"] = guarded[1]
+            jobs = [] if "truncated" in fields else _jobs_chosen(fields["Constraint"])
+        else:
+            jobs = _NAMED_JOB.findall(message) if kind == "other" else _JOB_ID.findall(fields.pop("jobs", ""))
+        if jobs:
             label_jobs(fields, jobs)
         if kind == "act":
             fields["Action"] = fields["Action"].lower().replace(" ", "_").replace("-", "_")
@@ -136,6 +145,12 @@ def _read(message: str, meaning: _Meaning) -> tuple[str, dict[str, Any]]:
         fields |= {name: fields[name][:MAX_MESSAGE_LENGTH] for name in long}
         fields["truncated"] = long
     return mask(message) if meaning.has_secret else message, fields
+
+
+def _jobs_chosen(constraint: str) -> list[str]:
+    """`condor_rm 5 6` reaches the schedd as `ClusterId == 5 || ClusterId == 6`. Other tests name no job."""
+    tests = [_ID_TEST.fullmatch(test) for test in constraint.split("||")]
+    return [f"{test[1]}.{test[2] or -1}" for test in tests if test] if all(tests) else []
 
 
 def _short(fields: dict[str, Any]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from shipper.classads.secrets import MASK
-from shipper.formats.logs.recent import Recent
+from shipper.documents.recent import Recent
 
 _REQUEST = re.compile(r"GAHP\S+ <- '?(\w*+)(?: (\d{1,10})\b(?: [\w.:/@*-]++(?![^ ']))?)?")
 _REPLY = re.compile(r"GAHP\S+ (?:\S+ )?-> (?:'(\d{1,10})' )?(?:'([^']{0,100})'|(EOF|\(no pipe\)))?")
