@@ -14,7 +14,8 @@ from shipper.records import moment
 from shipper.settings import Settings
 from shipper.sources.worker import Worker
 from shipper.views.story import identity, summary
-from shipper.views.story.archive import MOST_DOCUMENTS, Archive, Fields
+from shipper.views.story.archive import MOST_DOCUMENTS, Archive
+from shipper.views.story.documents import Fields
 from shipper.views.story.identity import Job
 from shipper.views.story.phrases import phrase
 from shipper.views.story.timeline import Step, timeline

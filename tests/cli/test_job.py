@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.formats.event_reader import companion, event
+from tests.formats.reader import record
 from tests.lab.machine import CHECKOUT
 from tests.lab.pool import Pool
 
@@ -81,6 +82,48 @@ def test_it_asks_which_job_is_meant_and_keeps_namesakes_apart(shipper, cluster):
     assert "[2J[bold]ap1 on day 9" in printed
     assert "day 2" not in printed
     assert "\x1b" not in printed
+
+
+def test_an_action_by_constraint_is_in_the_story_of_the_jobs_that_it_reached(shipper, cluster):
+    actions = [
+        ("bob", "Hold", 'Owner == "bob"'),
+        ("alice", "Hold", "ClusterId >= 0"),  # her own jobs
+        ("bob", "Release", "ClusterId == 6 || ClusterId == 7"),
+        ("bob", "Remove", "(ClusterId == 7 && ProcId == 1) || (ClusterId == 8 && ProcId == 0)"),
+        ("bob", "Remove", 'JobBatchName == "old"'),
+        ("bob", "Remove", 'JobBatchName == "new"'),  # while 7.0 is stopping
+        ("bob", "Hold", "ClusterId == 7"),  # after it has left
+    ]
+    audit = ""
+    for cid, (user, action, constraint) in enumerate(actions):
+        start = f"01/02/27 14:00:0{cid} (pid:9) (cid:{cid})"
+        audit += f"{start} Command=ACT_ON_JOBS, peer=<192.0.2.1:4000>\n"
+        audit += f"{start} AuthMethod=FS, AuthId={user}, CondorId={user}\n"
+        for word in ("", "Finished "):
+            audit += f"{start} {word}{action} by constraint {constraint}\n"
+    events = event(12, "Job was held.\n\tvia condor_hold (by user bob)", "2027-01-02 14:00:01")
+    events += event(9, "Job was aborted.\n\tvia condor_rm (by user bob)", "2027-01-02 14:00:30")
+    history = record(
+        'RemoveReason = "via condor_rm (by user bob)"',
+        GlobalJobId='"ap1#7.0#1798898000"',
+        ClusterId=7,
+        ProcId=0,
+        JobStatus=3,
+        CompletionDate=0,
+        EnteredCurrentStatus=1798898404,
+    )
+    for text in (audit, events, history):
+        shipper("ship", "-", "--schedd", "ap1", "--timezone", "UTC", *cluster.flags, input=text)
+    cluster.refresh()
+
+    story = shipper("job", "7.0", "--json", *cluster.flags).json()
+    assert [
+        (step["what"], step["detail"]) for step in story["timeline"] if step["source"] == "audit log"
+    ] == [
+        ("hold", 'by bob from 192.0.2.1:4000 where Owner == "bob"'),
+        ("release", "by bob from 192.0.2.1:4000 where ClusterId == 6 || ClusterId == 7"),
+        ("remove", 'by bob from 192.0.2.1:4000 where JobBatchName == "old"'),
+    ]
 
 
 def test_a_malformed_id_is_a_usage_error(shipper):

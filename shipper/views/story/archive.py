@@ -1,21 +1,19 @@
 """What the cluster holds about a job."""
 
-import re
 from typing import Any
 
 from shipper.outputs.connection import Connection
 from shipper.outputs.indices import index_pattern
 from shipper.settings import Settings
+from shipper.views.story import actions
+from shipper.views.story.documents import Fields
 from shipper.views.story.identity import Job, from_global_id
 
 MOST_DOCUMENTS = 5000  # of each kind
 
-Fields = dict[str, Any]
-
 _OWN_KINDS = ("jobs", "runs", "slotruns", "transfers", "events")
 _IMAGE_SIZE, _COMPANION = 6, 28
 _MOST_NAMESAKES = 500
-_PROC = re.compile(r"\bProcId *=[=?]=? *(\d+)", re.IGNORECASE)
 
 
 class Archive:
@@ -43,18 +41,28 @@ class Archive:
         self, job: Job, period: tuple[int | None, int | None], alone: bool
     ) -> dict[str, list[Fields]]:
         """The newest of each kind, oldest first. For a job `alone` with its id, any log will do."""
-        bounds = {side: at for side, at in zip(("gte", "lt"), period, strict=True) if at is not None}
-        when = [{"range": {"@timestamp": bounds | {"format": "epoch_second"}}}] if bounds else []
+        when = _within(*period)
         schedd = {"term": {"ScheddName": job.schedd}}
         filters = {kind: [*_of_job(job), schedd] for kind in _OWN_KINDS}
         filters["events"].append(_not({"terms": {"EventTypeNumber": [_IMAGE_SIZE, _COMPANION]}}))
         found = {kind: self._documents(kind, [*own, *when]) for kind, own in filters.items()}
         found["nodes"] = self._documents("jobs", [{"term": {"DAGManJobId": job.cluster}}, schedd, *when])
         logs = self._documents("logs", [*_in_logs(job, alone), *when])
-        found["logs"] = [
-            line for line in logs if "JobIds" in line or _chooses(line.get("Constraint", ""), job)
-        ]
+        found["logs"] = actions.until_the_end(logs, job, found["jobs"])
+        if effects := actions.effects(found):
+            found["logs"] += actions.causes(effects, found["logs"], self._unaimed(effects, schedd))
         return found
+
+    def _unaimed(self, effects: list[actions.Effect], schedd: Fields) -> list[Fields]:
+        """The actions that name no job, by the users who acted on this one."""
+        filters = [
+            schedd,
+            {"terms": {"Owner": list({effect.user for effect in effects})}},
+            {"terms": {"Action": list({effect.action for effect in effects})}},
+            _not({"exists": {"field": "JobIds"}}),
+            *_within(min(effects).seconds - actions.DELAY_SECONDS, max(effects).seconds + 1),
+        ]
+        return self._documents("logs", filters)
 
     def _documents(self, kind: str, filters: list[Any]) -> list[Fields]:
         body = {
@@ -75,21 +83,18 @@ def _of_job(job: Job) -> list[Any]:
     return [{"term": {"ClusterId": job.cluster}}, {"term": {"ProcId": job.proc}}]
 
 
+def _within(start_seconds: int | None, end_seconds: int | None) -> list[Any]:
+    bounds = {side: at for side, at in (("gte", start_seconds), ("lt", end_seconds)) if at is not None}
+    return [{"range": {"@timestamp": bounds | {"format": "epoch_second"}}}] if bounds else []
+
+
 def _in_logs(job: Job, alone: bool) -> list[Any]:
     names = [job.schedd, str(job.schedd).rpartition("@")[2]]
     unnamed = [_not({"exists": {"field": "ScheddName"}})] if alone else []
-    # `condor_rm 123` reaches the schedd as a constraint.
-    words = {"match": {"Message": {"query": f"constraint ClusterId {job.cluster}", "operator": "and"}}}
     return [
         _any([{"terms": {"ScheddName": names}}, *unnamed]),
-        _any([{"terms": {"JobIds": [job.id, f"{job.cluster}.-1"]}}, words]),
+        {"terms": {"JobIds": [job.id, f"{job.cluster}.-1"]}},
     ]
-
-
-def _chooses(constraint: str, job: Job) -> bool:
-    procs = _PROC.findall(constraint)
-    names_cluster = re.search(rf"\bClusterId *=[=?]=? *{job.cluster}\b", constraint, re.IGNORECASE)
-    return bool(names_cluster) and (not procs or str(job.proc) in procs)
 
 
 def _any(queries: list[Any]) -> Fields:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from shipper.views.story.archive import Fields
+from shipper.views.story.documents import Fields
 from shipper.views.story.phrases import duration, phrase
 from shipper.views.story.timeline import outcome
 

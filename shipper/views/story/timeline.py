@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 from typing import Any, NamedTuple
 
-from shipper.views.story.archive import Fields
+from shipper.views.story.documents import Fields, seconds_of
 from shipper.views.story.phrases import duration, phrase
 
 
@@ -81,8 +80,8 @@ def timeline(found: Mapping[str, list[Fields]], ad: Fields) -> list[Step]:
     if 1 not in logged:
         steps += _starts(found["runs"], ad)
     for job in found["jobs"][-1:]:  # a schedd that crashes can write a job twice
-        ends = [_seconds(event) for event in events if event["EventTypeNumber"] in (5, 9)]
-        steps.append(Step(max([_seconds(job), *ends]), "jobs", "finished", outcome(job)))
+        ends = [seconds_of(event) for event in events if event["EventTypeNumber"] in (5, 9)]
+        steps.append(Step(max([seconds_of(job), *ends]), "jobs", "finished", outcome(job)))
     return sorted(steps, key=lambda step: (int(step.seconds), _rank(step)))
 
 
@@ -104,20 +103,16 @@ def _rank(step: Step) -> int:
     return _ORDER.index(source if source in _ORDER else "log")
 
 
-def _seconds(fields: Fields) -> float:
-    return datetime.fromisoformat(fields["@timestamp"]).timestamp()
-
-
 def _once(events: list[Fields]) -> list[Fields]:
     """The global log, the job's own and its DAG's can each have the same event."""
     alike: dict[tuple[Any, ...], list[Fields]] = defaultdict(list)
     for event in events:
         marks = ("EventTypeNumber", "Type", "Node", "Info", "Attribute")
-        alike[int(_seconds(event)), *(str(event.get(name)) for name in marks)].append(event)
+        alike[int(seconds_of(event)), *(str(event.get(name)) for name in marks)].append(event)
     kept = []
     for copies in alike.values():
         kept += [event for event in copies if event.get("GlobalLog")] or [max(copies, key=len)]
-    return sorted(kept, key=lambda event: (_seconds(event), event.get("Position", 0)))
+    return sorted(kept, key=lambda event: (seconds_of(event), event.get("Position", 0)))
 
 
 def _event(event: Fields) -> Step:
@@ -128,7 +123,7 @@ def _event(event: Fields) -> Step:
         "Signal": None if event.get("TerminatedNormally") else event.get("TerminatedBySignal"),
         "ReturnValue": event.get("ReturnValue") if event.get("TerminatedNormally") else None,
     }
-    return Step(_seconds(event), "event log", what, phrase(known, *templates))
+    return Step(seconds_of(event), "event log", what, phrase(known, *templates))
 
 
 def _log(line: Fields) -> Step:
@@ -139,9 +134,9 @@ def _log(line: Fields) -> Step:
         if line.get("Finished") is False:
             templates.append("(not carried out)")
     if line.get("Count", 1) > 1:
-        length = duration(line.get("LastTime", 0) - _seconds(line)) if "LastTime" in line else "a second"
+        length = duration(line.get("LastTime", 0) - seconds_of(line)) if "LastTime" in line else "a second"
         templates.append(f"({{Count}} times in {length})")
-    return Step(_seconds(line), source, what, phrase(line, *templates))
+    return Step(seconds_of(line), source, what, phrase(line, *templates))
 
 
 def _transfer(attempt: Fields) -> Step:
@@ -155,7 +150,10 @@ def _transfer(attempt: Fields) -> Step:
         between=", ",
     )
     return Step(
-        _seconds(attempt), "transfers", "transferred" if attempt.get("Success") else "transfer failed", detail
+        seconds_of(attempt),
+        "transfers",
+        "transferred" if attempt.get("Success") else "transfer failed",
+        detail,
     )
 
 
@@ -164,7 +162,9 @@ def _run(run: Fields, kind: str) -> Step:
         "Place": run.get("RemoteHost") or run.get("LastRemoteHost"),
         "Length": duration(run.get("ActivationDuration" if kind == "runs" else "RemoteWallClockTime")),
     }
-    return Step(_seconds(run), kind, "run ended", phrase(known, "{Outcome}", "on {Place}", "after {Length}"))
+    return Step(
+        seconds_of(run), kind, "run ended", phrase(known, "{Outcome}", "on {Place}", "after {Length}")
+    )
 
 
 def _starts(runs: list[Fields], ad: Fields) -> Iterator[Step]:
@@ -177,4 +177,4 @@ def _starts(runs: list[Fields], ad: Fields) -> Iterator[Step]:
 
 def _node(job: Fields) -> Step:
     detail = phrase(job, "{DAGNodeName}", "(job {ClusterId}.{ProcId})")
-    return Step(_seconds(job), "jobs", "DAG node ended", f"{detail}: {outcome(job)}")
+    return Step(seconds_of(job), "jobs", "DAG node ended", f"{detail}: {outcome(job)}")
