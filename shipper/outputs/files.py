@@ -12,6 +12,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from shipper import disk
 from shipper.errors import ConfigError, OutputError
 from shipper.outputs.output import Output, Receipt
 from shipper.records import PERIODS, Document
@@ -60,21 +61,21 @@ class Files(Output):
             with self._lock:
                 self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self._check_room(kind, len(lines))
-                _append(self._file_with_room(kind, len(lines)), lines)
+                disk.append(self._file_with_room(kind, len(lines)), lines, durable=True)
         except OSError as error:
             raise OutputError(f"Cannot write in {self._directory} (outputs.files): {error}") from None
         return Receipt()
 
     def _check_room(self, kind: str, size_bytes: int) -> None:
-        disk = shutil.disk_usage(self._directory)
+        usage = shutil.disk_usage(self._directory)
         reserve = self._options.keep_free_megabytes
         if reserve is None:
-            reserve = min(disk.total / _MEGABYTE / 10, 5000)
+            reserve = min(usage.total / _MEGABYTE / 10, 5000)
         if kind in _FIRST_TO_GIVE_WAY:
             reserve *= 2
-        if disk.free - size_bytes < reserve * _MEGABYTE:
+        if usage.free - size_bytes < reserve * _MEGABYTE:
             raise OutputError(
-                f"The disk of {self._directory} is nearly full: {disk.free / _MEGABYTE:,.0f} MB are free, "
+                f"The disk of {self._directory} is nearly full: {usage.free / _MEGABYTE:,.0f} MB are free, "
                 f"and {kind} must leave {reserve:,.0f} MB. "
                 "Move old files away, or set keep_files or keep_free_megabytes in [outputs.files]."
             )
@@ -98,7 +99,6 @@ class Files(Output):
         if self._options.keep_files:
             for old in self._series(kind)[: -self._options.keep_files]:
                 old.unlink(missing_ok=True)
-        _sync_directory(self._directory)
         return path
 
     def _series(self, kind: str) -> list[Path]:
@@ -118,26 +118,6 @@ def _drop_torn_line(path: Path) -> int:
             file.truncate(whole_bytes)
             os.fsync(file.fileno())
         return whole_bytes
-
-
-def _append(path: Path, lines: bytes) -> None:
-    size_bytes = path.stat().st_size
-    try:
-        with path.open("ab") as file:
-            file.write(lines)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError:
-        os.truncate(path, size_bytes)  # the whole batch comes again
-        raise
-
-
-def _sync_directory(directory: Path) -> None:
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 OUTPUT = Files
