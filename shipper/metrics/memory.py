@@ -4,13 +4,13 @@ It is a file, so that it outlasts a reload, a restart and a killed child. Losing
 and last zeros, and nothing else.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from shipper.metrics.tally import Reading, Series, Tally, Total
+from shipper.metrics.tally import Reading, Series, Tally
 
 _VERSION = 1
 
@@ -19,6 +19,7 @@ class Memory(msgspec.Struct):
     version: int = _VERSION
     rules: str = ""  # series that were named under other rules for attributes must not come out again
     series: dict[str, Series] = {}
+    zeroless: set[str] = set()  # the series that are averages or texts
     counters: dict[str, Reading] = {}
 
     @classmethod
@@ -37,15 +38,19 @@ class Memory(msgspec.Struct):
             fresh.write_bytes(msgspec.json.encode(self))
             fresh.replace(path)
 
-    def close(self, tally: Tally) -> Iterator[Total]:
-        """The tally's totals, and one last 0 for each series that has ended. They are then remembered."""
-        totals, before = tally.totals(), self.series
-        self.series = {key: total.series for key, total in totals.items() if _ends_with_zero(total)}
+    def close(self, tally: Tally) -> list[tuple[Series, Any]]:
+        """The tally's values, after one last 0, or None, for each series that had a value and now has none.
+
+        Those come first, since in Ganglia several series can share a name, and the last one sent stands.
+        """
+        totals = tally.totals()
+        values = {key: value for key, total in totals.items() if (value := total.result()) is not None}
+        ended = [
+            (series, None if key in self.zeroless or key in totals else 0)
+            for key, series in self.series.items()
+            if key not in values
+        ]
+        self.series = {key: totals[key].series for key in values}
+        self.zeroless = {key for key in values if totals[key].aggregate == "avg" or type(values[key]) is str}
         self.counters = tally.counters
-        yield from totals.values()
-        yield from (Total(series, "sum", 0) for key, series in before.items() if key not in totals)
-
-
-def _ends_with_zero(total: Total) -> bool:
-    """An average, least or greatest of nothing is not 0, and neither is a text."""
-    return total.aggregate in ("sum", "") and not isinstance(total.value, str)
+        return [*ended, *((self.series[key], value) for key, value in values.items())]

@@ -137,6 +137,8 @@ class Tally:
             self._totals[key] = Total(series, definition.aggregate)
             self._series_counts[definition.where] += definition.scope not in ("pool", "statistics")
         self._matched.add(_key(definition))
+        if type(next(iter(values.values()))) is str:  # so that Ganglia draws no graph when it ends
+            self._totals[key].series.ganglia["type"] = "string"
         if definition.derivative:
             values = self._rates(f"{key} {definition.value}", ads, values)
         weights = None

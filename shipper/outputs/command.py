@@ -66,7 +66,8 @@ class Command(Output):
             _kill_group(process)
 
     def _accepts(self, documents: Sequence[Document]) -> bool:
-        code = self._run(b"".join(document.body + b"\n" for document in documents))
+        lines = [document.body + b"\n" for document in documents if "absent" not in document.fields()]
+        code = self._run(b"".join(lines)) if lines else os.EX_OK
         if code < 0:
             raise OutputError(f"{self._program} was ended by signal {-code}.")
         if code not in (os.EX_OK, os.EX_DATAERR):

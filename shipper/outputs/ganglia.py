@@ -48,7 +48,7 @@ class Ganglia(Output):
         self._host, self._port = options.host, options.port
 
     def send(self, documents: Sequence[Document]) -> Receipt:
-        rendered, refused = render_each(documents, _datagrams)
+        rendered, refused = render_each(documents, _datagrams, with_absent=True)
         try:
             self._transmit([datagrams for _, datagrams in rendered if datagrams])
         except (OSError, UnicodeError) as error:
@@ -77,6 +77,8 @@ def _datagrams(reading: Reading) -> list[bytes]:
     seconds_left = reading.seconds_left(time.time())
     if seconds_left <= 0:  # gmond dates a value by its arrival
         return []
+    if reading.absent:  # gmond cannot withdraw a value, so it gets a 0 that expires at once
+        seconds_left = 1
     dmax = math.ceil(seconds_left) if seconds_left < 2**31 else 0
     tmax = min(math.ceil(2 * reading.interval_seconds), 2**31 - 1)
     name, spoof = _name(reading), _spoofed_host(reading)
@@ -112,9 +114,9 @@ def _spoofed_host(reading: Reading) -> str:
 
 
 def _type(reading: Reading) -> str:
-    if isinstance(reading.value, str):
-        return "string"
     asked = reading.ganglia.get("type", "").lower()
+    if isinstance(reading.value, str) or (reading.absent and asked == "string"):
+        return "string"
     fits = isinstance(reading.value, int) and reading.value in _INTEGERS.get(asked, ())
     return asked if fits or asked == "float" else "double"
 

@@ -60,7 +60,7 @@ class Prometheus(Output, Collector):
             ) from None
 
     def send(self, documents: Sequence[Document]) -> Receipt:
-        readings, refused = render_each(documents, lambda reading: reading)
+        readings, refused = render_each(documents, lambda reading: reading, with_absent=True)
         with self._lock:
             for _, reading in readings:
                 key = (reading.pool, reading.name, *reading.labels.items())
@@ -97,7 +97,7 @@ class Prometheus(Output, Collector):
             labels["original_name"] = reading.name
         description = reading.ganglia.get("desc") or reading.ganglia.get("title", "")
         now = time.time()
-        end_seconds = now + reading.seconds_left(now)
+        end_seconds = 0 if reading.absent else now + reading.seconds_left(now)
         return _Series(f"{self._prefix}_{valid}", labels, value, description, reading.seconds, end_seconds)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
+from shipper.documents.metrics import LIFETIME_INTERVALS
 from shipper.records import Document
 
 T = TypeVar("T")
@@ -23,6 +24,7 @@ class Reading(NamedTuple):
     interval_seconds: float
     lifetime_seconds: float  # 0 is for ever
     ganglia: dict[str, str]
+    absent: bool  # the series has stopped having a value; `value` is then 0
 
     def seconds_left(self, now_seconds: float) -> float:
         """A value is dated at its interval's start but may be taken at its end, so it ages from there."""
@@ -51,7 +53,8 @@ def _filled(value: str) -> str:
 
 def reading(document: Document) -> Reading:
     fields = document.fields()
-    value = fields.get("value")
+    absent = fields.get("absent", False)
+    value = 0 if absent else fields.get("value")
     if value is None:  # which is also how JSON holds NaN and infinity
         value = fields.get("text")
     if not isinstance(value, int | float | str):
@@ -66,19 +69,25 @@ def reading(document: Document) -> Reading:
         pool=fields.get("pool") or "",
         seconds=datetime.fromisoformat(fields["@timestamp"]).timestamp(),
         interval_seconds=interval_seconds,
-        lifetime_seconds=fields.get("lifetime_seconds", 3 * interval_seconds),
+        lifetime_seconds=fields.get("lifetime_seconds", LIFETIME_INTERVALS * interval_seconds),
         ganglia={key: text for key, text in fields.get("ganglia", {}).items() if text},
+        absent=absent,
     )
 
 
 def render_each(
-    documents: Sequence[Document], render: Callable[[Reading], T]
+    documents: Sequence[Document], render: Callable[[Reading], T], *, with_absent: bool = False
 ) -> tuple[list[tuple[Document, T]], list[tuple[Document, str]]]:
-    """The documents that could be rendered, and those refused, with their reasons."""
+    """The documents that could be rendered, and those refused, with their reasons.
+
+    Only a receiver that goes on showing the last value needs to hear that a series is absent.
+    """
     rendered, refused = [], []
     for document in documents:
         try:
-            rendered.append((document, render(reading(document))))
+            given = reading(document)
+            if with_absent or not given.absent:
+                rendered.append((document, render(given)))
         except Unfit as reason:
             refused.append((document, str(reason)))
     return rendered, refused

@@ -86,19 +86,19 @@ class Cycle:
         return _batches(map(snapshot, () if orders.trial else ads))
 
     def _metric_documents(self) -> Iterator[Document]:
-        for total in self._memory.close(self.tally):
-            if (result := total.result()) is not None:
-                yield metric_document(
-                    total.series.name,
-                    self.orders.seconds,
-                    pool=self.orders.pool,
-                    interval_seconds=self.orders.settings.pool.interval_seconds,
-                    value=None if isinstance(result, str) else result,
-                    text=result if isinstance(result, str) else None,
-                    labels=total.series.labels,
-                    lifetime_seconds=total.series.lifetime_seconds,
-                    ganglia=total.series.ganglia,
-                )
+        for series, value in self._memory.close(self.tally):
+            yield metric_document(
+                series.name,
+                self.orders.seconds,
+                pool=self.orders.pool,
+                interval_seconds=self.orders.settings.pool.interval_seconds,
+                value=None if isinstance(value, str) else value,
+                text=value if isinstance(value, str) else None,
+                labels=series.labels,
+                lifetime_seconds=series.lifetime_seconds,
+                ganglia=series.ganglia,
+                absent=value is None or None,
+            )
 
     def _remarks(self) -> Iterator[str]:
         for definition in self.orders.definitions:

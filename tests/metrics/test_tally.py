@@ -62,10 +62,29 @@ def test_a_series_that_ends_gets_one_last_zero(tmp_path):
     assert cycle(bob) == {"Cpus{user=bob}": 1}
 
 
-def test_an_average_or_a_text_that_ends_gets_no_zero(tmp_path):
+def test_an_average_or_a_text_that_ends_is_marked_absent_once_and_gets_no_zero(tmp_path):
     cycle = Cycles(tmp_path, over_slots("avg") + '[ Name = "Arch"; TargetType = "Machine" ]')
     assert cycle(slot(Cpus=2, Arch="arm")) == {"M": 2, "Arch{machine=slot1@a}": "arm"}
+    assert [
+        (m["name"], m["absent"], m.get("value"), m["ganglia"].get("type")) for m in cycle.documents()
+    ] == [
+        ("M", True, None, None),
+        ("Arch", True, None, "string"),
+    ]
     assert cycle() == {}
+
+
+@pytest.mark.parametrize("aggregate", ["min", "max"])
+def test_a_least_or_greatest_that_ends_gets_one_last_zero(tmp_path, aggregate):
+    cycle = Cycles(tmp_path, over_slots(aggregate))
+    assert [cycle(slot(Cpus=2)), cycle(), cycle()] == [{"M": 2}, {"M": 0}, {}]
+
+
+def test_a_last_zero_does_not_overwrite_a_living_series_of_the_same_ganglia_name(tmp_path):
+    cycle = Cycles(tmp_path, '[ Name = "IdleJobs"; TargetType = "Submitter" ]')
+    a, b = ({"MyType": "Submitter", "Name": name, "ScheddName": "ap1", "IdleJobs": 3} for name in "ab")
+    cycle(a, b)
+    assert list(cycle(a).values()) == [0, 3]
 
 
 def test_a_damaged_memory_costs_only_the_last_zeros(tmp_path):
@@ -83,7 +102,7 @@ def test_a_rate_is_per_second_of_the_daemons_own_clock_and_never_negative(tmp_pa
     assert rates(100, 1000) == []
     assert rates(700, 1300) == [2]
     assert rates(700, 1300) == [2]  # the collector still has the same ad
-    assert rates(5, 1400) == []
+    assert rates(5, 1400) == [None]  # the last rate is withdrawn
     assert rates(9000, 1500, born=1450) == []
     assert rates(9030, 1560, born=1450) == [0.5]
 

@@ -37,6 +37,10 @@ def test_documents_arrive_as_json_lines(each, calls):
     assert Path("calls").read_text() == calls
 
 
+def test_the_program_is_not_called_for_a_series_that_is_absent():
+    assert script("exit 1").send([metric("mean", None, absent=True)]) == Receipt(refused=[])
+
+
 def test_arguments_reach_the_program_untouched_by_a_shell(tmp_path):
     Command(Options(command=("tee", "$HOME; *")), Settings()).send(METRICS)
     assert [path.name for path in tmp_path.iterdir()] == ["$HOME; *"]

@@ -110,6 +110,12 @@ def test_after_an_outage_only_living_values_are_sent_with_the_life_they_have_lef
     assert 70 < int(shown["DMAX"]) <= 100
 
 
+def test_an_absent_series_is_overwritten_with_a_zero_that_expires(gmond):
+    gmond.deliver(metric("mean", 2))
+    shown = gmond.deliver(metric("mean", None, absent=True), metric("other", 1))
+    assert [(each["VAL"], each["DMAX"]) for each in shown if each["NAME"] == "mean"] == [("0", "1")]
+
+
 def test_nan_is_refused(gmond):
     nan = metric("ratio", float("nan"))
     reason = "The metric has neither a finite value nor a text."

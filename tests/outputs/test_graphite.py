@@ -5,6 +5,7 @@ import pytest
 
 from shipper.errors import OutputError
 from shipper.outputs.graphite import Graphite, Options
+from shipper.outputs.readings import render_each
 from shipper.settings import Settings
 from tests.lab.machine import SYSTEM_PATH, free_port, wait_for
 from tests.outputs.receivers import awkward_metrics, metric, running
@@ -86,3 +87,7 @@ def test_what_carbon_cannot_take_is_refused_and_its_neighbours_arrive(carbon):
 def test_a_closed_port_is_reported():
     with pytest.raises(OutputError, match=r"Connection refused. Check host and port in \[outputs.graphite\]"):
         Graphite(Options(port=free_port()), Settings()).send([metric("jobs", 1)])
+
+
+def test_an_absent_series_gets_no_point_and_is_not_refused():
+    assert render_each([metric("mean", None, absent=True)], repr) == ([], [])

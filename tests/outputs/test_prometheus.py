@@ -78,6 +78,12 @@ def test_a_series_vanishes_after_its_lifetime(output, port, monkeypatch):
     assert page(port) == ['htcondor_long{pool="cm.example"} 2.0']
 
 
+def test_an_absent_series_vanishes_at_once(output, port):
+    output.send([metric("mean", 2, age_seconds=60), metric("note", "x", age_seconds=60), metric("sum", 1)])
+    output.send([metric("mean", None, absent=True), metric("note", None, absent=True)])
+    assert page(port) == ['htcondor_sum{pool="cm.example"} 1.0']
+
+
 def test_a_port_in_use_is_a_clear_error_until_it_is_closed(port):
     with closing(Prometheus(Options(port=port), Settings())) as first:
         first.send([metric("jobs", 1)])

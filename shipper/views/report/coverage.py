@@ -36,7 +36,7 @@ def _agents(store: Store, period: Period) -> Iterator[str]:
 
     heartbeats = by_schedd("AgentHeartbeat", within(TIME, period.start - _RETIRED_SECONDS))
     lags = by_schedd("AgentLagSeconds", period.where)
-    for schedd in by_schedd("ScheddListed", period.where).keys() - heartbeats.keys():
+    for schedd in by_schedd("ScheddListed", period.where + within("value", 1)).keys() - heartbeats.keys():
         yield f"{schedd} is listed by the collector but has no agent, so its jobs may be missing."
 
     end = min(period.end, time.time())
