@@ -3,9 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from shipper.classads.names import MAX_NAME_LENGTH
 from shipper.classads.values import Expression, Value, parse_value
-
-MAX_NAME_LENGTH = 255
 
 _ASSIGNMENT = re.compile(rf"[ \t]*([A-Za-z_][\w.]{{0,{MAX_NAME_LENGTH - 1}}})[ \t]*=(?![=?!])", re.ASCII)
 _OPEN_STRING = re.compile(r'"(?:[^"\\]++|\\"(?!\Z)|\\(?!"))*+')

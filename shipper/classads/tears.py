@@ -7,7 +7,8 @@ line, so that its first attribute is glued to the torn one's last.
 import re
 from collections.abc import Callable, Iterator
 
-from shipper.classads.lines import MAX_NAME_LENGTH, split_line
+from shipper.classads.lines import split_line
+from shipper.classads.names import MAX_NAME_LENGTH
 from shipper.classads.values import Expression, parse_value
 
 HOLE = "\0"  # a line that stands for the NUL bytes where data never reached the disk

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from shipper.classads.names import custom_name as custom_name
 from shipper.classads.secrets import is_secret, mask, scrub
 from shipper.classads.values import Expression, Value
 from shipper.documents import catalog
@@ -97,10 +98,6 @@ class Places:
 
 def new_ad() -> Ad:
     return [{}, {}, {}, {}, {}, {}, {}, {}]
-
-
-def custom_name(name: str) -> str:
-    return name.lower().replace(".", "_").strip() or "_"
 
 
 def _fits(value: Any, field_type: str) -> bool:

@@ -8,8 +8,8 @@ from functools import lru_cache
 from typing import Any
 
 from shipper.classads.expressions import Formula, NoValueError, compile_formula
+from shipper.classads.names import custom_name
 from shipper.classads.secrets import is_secret
-from shipper.documents.places import custom_name
 from shipper.errors import ConfigError
 from shipper.settings.attributes import Attributes
 

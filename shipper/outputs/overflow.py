@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from shipper.classads.names import custom_name
 from shipper.outputs.connection import ClusterError, Connection
 from shipper.records import Document
 from shipper.settings import Settings
@@ -110,7 +111,7 @@ class FieldBudget:
                     for group, mapping in index["mappings"]["properties"]["custom"]["properties"].items():
                         state.mapped.setdefault(group, set()).update(mapping.get("properties", ()))
         for name, group in self._rules.pin.items():
-            state.mapped.setdefault(group, set()).add(name.lower().replace(".", "_"))
+            state.mapped.setdefault(group, set()).add(custom_name(name))
         for added in state.added.values():  # the index may have been deleted since
             added -= {(group, name) for group, name in added if name not in state.mapped.get(group, ())}
         state.read_at, state.is_full = time.monotonic(), False

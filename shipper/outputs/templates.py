@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from shipper.classads.names import custom_name
 from shipper.errors import OutputError
 from shipper.outputs.connection import ClusterError, Connection
 from shipper.outputs.indices import OWNER, index_pattern, name_patterns
@@ -61,7 +62,7 @@ def shipped() -> dict[str, Json]:
 def ensure(connection: Connection, settings: Settings, kinds: Iterable[str] | None = None) -> None:
     """Install what is missing, for these kinds or for all. If nothing is, this is one request."""
     prefix = settings.prefix
-    pins = {f"{group}.{name.lower().replace('.', '_')}" for name, group in settings.attributes.pin.items()}
+    pins = {f"{group}.{custom_name(name)}" for name, group in settings.attributes.pin.items()}
     wanted = _first_revisions(frozenset(pins), kinds)
     try:
         for _ in range(_MOST_ROUNDS):
