@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import classad2
@@ -55,7 +55,7 @@ class Definition:
     weight: str | None
     texts: dict[str, str]  # the keywords that must give a string, in lower case
     labels: dict[str, str]
-    has_labels: bool  # of its author's, and not only those that tell ads apart
+    plain_name: bool  # Ganglia gets the name as condor_gangliad sends it, with no labels folded in
     aggregate: str
     regex: str
     derivative: bool
@@ -83,7 +83,14 @@ class Definition:
 
     def _expressions(self) -> list[str]:
         rate = (DAEMON, READING_TIME) if self.derivative else ()
-        given = (*self.requirements, self.value, self.weight, *self.texts.values(), *self.labels.values())
+        given = (
+            *self.requirements,
+            self.value,
+            self.weight,
+            self.regex,
+            *self.texts.values(),
+            *self.labels.values(),
+        )
         return [text for text in (*given, *rate) if text]
 
 
@@ -99,7 +106,20 @@ def constant(expression: str) -> Any:
     return None if varies else classad2.ExprTree(expression).eval()
 
 
-def define(entry: Entry) -> Definition:
+def define(entry: Entry) -> list[Definition]:
+    """One, unless `Aggregate` depends on the ad: then one for each kind, over the ads that choose it."""
+    if not _varies(entry, "Aggregate"):
+        return [_define(entry)]
+    chosen, definitions = repr(entry.ad.lookup("Aggregate")), []
+    for kind in (*_AGGREGATES, ""):
+        ad = classad2.ClassAd(repr(entry.ad))
+        ad["Aggregate"] = kind
+        one = _define(entry._replace(ad=ad))
+        definitions.append(replace(one, requirements=(f'({chosen}) == "{kind}"', *one.requirements)))
+    return definitions
+
+
+def _define(entry: Entry) -> Definition:
     given = {keyword.lower(): repr(entry.ad.lookup(keyword)) for keyword in entry.ad}
     targets = frozenset(_constant(entry, "TargetType", str, "").lower().replace(",", " ").split())
     aggregate = _choice(entry, "Aggregate", _AGGREGATES)
@@ -117,7 +137,9 @@ def define(entry: Entry) -> Definition:
     labels = _labels(entry)
     if not aggregate and targets & {"ownerstatistics", "groupstatistics"}:
         labels = _WHOSE_STATISTICS | labels
-    has_labels = bool(labels)
+    # Where they split an aggregate, one part would pass for the whole.
+    splits = aggregate and references(labels.values()) - references([texts.get("name", '""')])
+    plain_name = not labels or ("prometheuslabels" in given and scope == "pool" and not splits)
     if aggregate:
         texts = {"group": '"HTCondor Pool"' if scope == "pool" else '"HTCondor Schedd"'} | texts
     elif scope == "pool":
@@ -132,7 +154,7 @@ def define(entry: Entry) -> Definition:
         weight=given.get("weight") if aggregate == "avg" else None,
         texts=texts,
         labels=labels,
-        has_labels=has_labels,
+        plain_name=plain_name,
         aggregate=aggregate,
         regex=regex,
         derivative=derivative,
@@ -189,13 +211,18 @@ def _choice(entry: Entry, keyword: str, choices: tuple[str, ...]) -> str:
 
 
 def _regex(entry: Entry) -> str:
+    if _varies(entry, "Regex"):
+        return repr(entry.ad.lookup("Regex"))
     pattern: str = _constant(entry, "Regex", str, "")
-    if (
-        classad2.ExprTree('regexp(pattern, "")').eval(classad2.ClassAd({"pattern": pattern}))
-        is classad2.Value.Error
-    ):
+    if constant(f'regexp({classad2.quote(pattern)}, "")') is classad2.Value.Error:
         raise entry.error(f"Regex is not a regular expression: {pattern}", "Regex")
-    return pattern
+    return pattern and classad2.quote(pattern)
+
+
+def _varies(entry: Entry, keyword: str) -> bool:
+    """A bare word, as in `Aggregate = SUM`, has more likely lost its quotes."""
+    text = repr(entry.ad.lookup(keyword)) if keyword in entry.ad else ""
+    return '"' in text and constant(text) is None
 
 
 def _labels(entry: Entry) -> dict[str, str]:

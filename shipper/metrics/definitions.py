@@ -45,15 +45,15 @@ def _read(paths: Iterable[Path], condor: Mapping[str, str]) -> Iterator[Definiti
         for entry in entries(path):
             if not entry.ad:
                 continue
-            if define(entry).scope != "pool":
-                yield define(entry)
+            if (defined := define(entry))[0].scope != "pool":
+                yield from defined
                 continue
             for keyword, default in defaults.items():
                 if default and keyword not in entry.ad:
                     entry.ad[keyword] = classad2.ExprTree(default)
-            definition = define(entry)
-            more = [wanted, "" if per_node or definition.aggregate else _NOT_OF_AN_EXECUTE_NODE]
-            yield replace(definition, requirements=(*filter(None, more), *definition.requirements))
+            for definition in define(entry):
+                more = [wanted, "" if per_node or definition.aggregate else _NOT_OF_AN_EXECUTE_NODE]
+                yield replace(definition, requirements=(*filter(None, more), *definition.requirements))
 
 
 def _files(paths: Iterable[Path]) -> Iterable[Path]:

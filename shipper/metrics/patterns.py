@@ -15,9 +15,11 @@ from shipper.metrics.syntax import STRING
 
 def for_each_attribute(definition: Definition, ads: Selection) -> Iterator[Definition]:
     """A definition of its own for each attribute that `Regex` matches."""
-    for attribute in sorted(filter(str.isidentifier, attribute_names(ads.ads))):
-        if _group(definition.regex, attribute, "0") is not None:
-            yield _specialised(definition, attribute)
+    attributes = sorted(filter(str.isidentifier, attribute_names(ads.ads)))
+    for pattern in sorted({text for text in ads.column(definition.regex) if type(text) is str}):
+        for attribute in attributes:
+            if _group(pattern, attribute, "0") is not None:
+                yield _specialised(definition, pattern, attribute)
 
 
 @lru_cache(maxsize=65536)
@@ -28,14 +30,14 @@ def _group(pattern: str, attribute: str, number: str) -> str | None:
     return None if found is None else found or ""
 
 
-def _specialised(definition: Definition, attribute: str) -> Definition:
+def _specialised(definition: Definition, pattern: str, attribute: str) -> Definition:
     def bound(expression: str) -> str:
         def fill(found: re.Match[str]) -> str:
-            return _group(definition.regex, attribute, found[1]) or ""
+            return _group(pattern, attribute, found[1]) or ""
 
         return re.sub(r"\\\\(\d+)", fill, _with_attribute(expression, attribute))
 
-    own = f"'{attribute}'"
+    own, chosen = f"'{attribute}'", f"({definition.regex}) =?= {classad2.quote(pattern)}"
     value = definition.value and bound(definition.value)
     texts = {"name": f'"{attribute}"'} | {key: bound(text) for key, text in definition.texts.items()}
     if not value or "type" not in texts:
@@ -44,7 +46,7 @@ def _specialised(definition: Definition, attribute: str) -> Definition:
         texts.pop("type", None)
     return replace(
         definition,
-        requirements=(f"!isUndefined({own})", *map(bound, definition.requirements)),
+        requirements=(chosen, f"!isUndefined({own})", *map(bound, definition.requirements)),
         value=value,
         texts=texts,
         labels={label: bound(text) for label, text in definition.labels.items()},

@@ -191,7 +191,7 @@ class Tally:
         for key, value in given.items():
             if key[0] == "." and (type(value) in _NUMBERS or (type(value) is str and value)):
                 labels[key[1:]] = _short(str(value).lower() if type(value) is bool else str(value))
-        if not definition.has_labels:  # Ganglia has no labels, and gets the name as condor_gangliad sends it
+        if definition.plain_name:
             texts["name"] = name
         if schedd := self._labels.get("schedd"):
             texts.setdefault("machine", schedd)

@@ -27,6 +27,8 @@ _INTEGERS |= {f"uint{bits}": range(2**bits) for bits in (8, 16, 32)}
 _NAME_BYTES, _HOST_BYTES, _TEXT_BYTES, _UNITS_BYTES = 200, 120, 600, 32
 _EXTRA_BYTES = {"group": 64, "cluster": 64, "title": 128, "desc": 384}
 _NAME_CHARACTERS = "A-Za-z0-9_.@-"
+# gmond takes these too, and a site's graphs have such names as "Idle Jobs in Pool".
+_GIVEN_CHARACTERS = " ()+=,%" + _NAME_CHARACTERS
 _GMONDS_OWN_NAMES = ("heartbeat", "location")
 _xml_safe = percent_encoder(r'[^ -~]|["&<>]')
 
@@ -101,7 +103,7 @@ def _name(reading: Reading) -> str:
     ambiguous = folded.split("--") != parts or "---" in folded or any("." in label for label in labels)
     if ambiguous or folded.lower() in _GMONDS_OWN_NAMES:
         return likeness(folded, _NAME_CHARACTERS, _NAME_BYTES, identity=f"\0{name!r}{labels}")
-    return identifier(folded, _NAME_CHARACTERS, _NAME_BYTES)
+    return identifier(folded, _GIVEN_CHARACTERS if given else _NAME_CHARACTERS, _NAME_BYTES)
 
 
 def _spoofed_host(reading: Reading) -> str:

@@ -47,6 +47,10 @@ def names(*paths, condor=None, **settings):
         ),
         ('[ Name = "a"; TargetType = "Any"; Type = "long" ]', 'line 2: Type is "long"'),
         ('[ Name = "a"; TargetType = "Any"; Scale = "2" ]', "line 2: Scale must be a number"),
+        (
+            '[ Name = "a"; TargetType = "Any"; Aggregate = SUM ]',
+            "line 2: Aggregate must be a string in quotes",
+        ),
         ('[ Regex = "("; TargetType = "Any" ]', "line 2: Regex is not a regular expression"),
         ('[ Name = "a"; TargetType = "Any"; Labels = "user" ]', "line 2: write it as Labels = [ user"),
         ('[ Name = "a"; TargetType = "Job" ]', "line 2: a definition over jobs or events needs Aggregate"),

@@ -143,6 +143,31 @@ def test_regex_stands_for_the_matched_attribute_in_requirements_and_labels(tmp_p
     }
 
 
+def test_aggregate_and_regex_can_depend_on_the_ad(tmp_path):
+    text = r"""[ Name = strcat(Arch, "Cpus"); Value = Cpus; TargetType = "Machine";
+                 Aggregate = Arch == "arm" ? "SUM" : "max" ]
+               [ Regex = strcat(Arch, "_(\\w+)"); Name = "\\1"; Aggregate = "SUM"; TargetType = "Machine" ]"""
+    ads = [
+        slot(Arch=arch, Cpus=cpus, arm_Ports=1, x86_Ports=10) for arch in ("arm", "x86") for cpus in (2, 3)
+    ]
+    assert Cycles(tmp_path, text)(*ads) == {"armCpus": 5, "x86Cpus": 3, "Ports": 22}
+
+
+@pytest.mark.parametrize(
+    ("keywords", "in_ganglia"),
+    [
+        ('Name = "Cpus"; PrometheusLabels = [ user = RemoteUser ]', "Cpus"),
+        ('Name = RemoteUser; Aggregate = "SUM"; PrometheusLabels = [ user = RemoteUser ]', "alice"),
+        ('Name = "Cpus"; Aggregate = "SUM"; PrometheusLabels = [ user = RemoteUser ]', None),
+        ('Name = "Cpus"; Labels = [ user = RemoteUser ]', None),
+    ],
+)
+def test_prometheus_labels_leave_the_ganglia_name_unless_they_split_it(tmp_path, keywords, in_ganglia):
+    cycle = Cycles(tmp_path, f'[ {keywords}; Value = Cpus; TargetType = "Machine" ]')
+    (metric,) = cycle.documents(slot(Cpus=1, RemoteUser="alice"))
+    assert (metric["labels"]["user"], metric["ganglia"].get("name")) == ("alice", in_ganglia)
+
+
 def test_a_byte_that_is_not_utf8_costs_only_that_character(tmp_path):
     ad = r'[ MyType = "Machine"; Cpus = 1; RemoteUser = "ren\351" ]'
     assert Cycles(tmp_path, BY_USER)(ad) == {"Cpus{user=ren\ufffd}": 1}

@@ -74,6 +74,11 @@ def test_labels_fold_into_the_name_and_the_pool_is_the_default_host(gmond):
     assert (shown["VAL"], shown["TYPE"]) == ("0.5", "double")
 
 
+def test_a_name_with_spaces_stays_as_condor_gangliad_sends_it(gmond):
+    name = "Idle Jobs in Pool (%)"
+    assert gmond.deliver(metric(name, 1, ganglia={"name": name}))[0]["NAME"] == name
+
+
 def test_a_metric_of_no_pool_belongs_to_the_sending_host(gmond):
     assert gmond.deliver(metric("lag", 1, pool=""))[0]["IP"] == "127.0.0.1"
 
