@@ -15,6 +15,7 @@ from shipper.formats.logs.lines import (
     first_lines,
     head,
     header_pattern,
+    spans_of,
 )
 from shipper.settings import Settings
 
@@ -54,6 +55,7 @@ _OWN_LINE = re.compile(r"\(cid:\d+\) .{0,40}Command=\w+, peer=")
 
 class _Meaning(NamedTuple):
     kind: str
+    spans: dict[str, slice]  # where the fields are in the message
     has_secret: bool
 
 
@@ -64,10 +66,12 @@ class _Converter(LineConverter[_Meaning]):
         self._connections: Recent[tuple[str, str], dict[str, Any]] = Recent(_MAX_CONNECTIONS)
 
     def meaning(self, message: str, category: str) -> _Meaning | None:
-        kind = next(kind for kind, pattern in _PATTERNS.items() if pattern.match(message))
         if message.startswith(("Now in new log file", "Saving log file to", "MaxLog = ")):
             return None
-        return _Meaning(kind, mask(message) != message)
+        kind = next(kind for kind, pattern in _PATTERNS.items() if pattern.match(message))
+        spans = spans_of(_PATTERNS[kind].match(message))
+        spans = {name: span for name, span in spans.items() if message[span] != "(null)"}
+        return _Meaning(kind, spans, mask(message) != message)
 
     def message(self, line: str, header: Header, meaning: _Meaning) -> None:
         kind, pid, cid = meaning.kind, line[header.pid], line[header.cid]
@@ -133,13 +137,11 @@ class _Converter(LineConverter[_Meaning]):
 
 def _read(message: str, meaning: _Meaning) -> tuple[str, dict[str, Any]]:
     """The message and its fields, with no secrets."""
-    found = _PATTERNS[meaning.kind].match(message)
-    groups = found.groupdict().items() if found else ()
-    fields: dict[str, Any] = {name: text for name, text in groups if text and text != "(null)"}
-    if meaning.has_secret:
-        fields = {name: mask(text) for name, text in fields.items()}
-    if found and "Value" in fields and is_secret(fields["Attribute"]):
-        message, fields["Value"] = message[: found.start("Value")] + MASK, MASK
+    fields: dict[str, Any] = {}
+    for name, span in meaning.spans.items():
+        fields[name] = mask(message[span]) if meaning.has_secret else message[span]
+    if "Value" in fields and is_secret(fields.get("Attribute", "")):
+        message, fields["Value"] = message[: meaning.spans["Value"].start] + MASK, MASK
     if len(message) > MAX_MESSAGE_LENGTH:
         long = [name for name, text in fields.items() if name != "jobs" and len(text) > MAX_MESSAGE_LENGTH]
         fields |= {name: fields[name][:MAX_MESSAGE_LENGTH] for name in long}

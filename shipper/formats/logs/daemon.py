@@ -10,7 +10,7 @@ from shipper.formats.format import Format, Origin
 from shipper.formats.logs.floods import Repeat, likeness
 from shipper.formats.logs.gridmanager import Gridmanagers, without_ads
 from shipper.formats.logs.lines import Header, LineConverter, boundary, first_lines, head
-from shipper.formats.logs.messages import Meaning, fatal_fields, fields_of, jobs_in, level_of, meaning_of
+from shipper.formats.logs.messages import Meaning, fatal_fields, jobs_in, level_of, meaning_of
 from shipper.formats.logs.times import DEFAULT_STAMP
 from shipper.records import index_name
 from shipper.settings import Settings
@@ -47,8 +47,6 @@ _GLUED = re.compile(
 )
 _SIGNAL = re.compile(r"Caught signal (\d{1,3}): si_code")
 _STACK = re.compile(r"Stack dump for process (\d{1,10}) at timestamp (\d{1,10}) ")
-
-
 _NONE_FAILED = re.compile(r" 0 (?:fail|error|warning)")
 _ALIAS = re.compile(r"[?&]alias=([\w.-]+)")
 
@@ -117,8 +115,13 @@ class _Converter(LineConverter[Meaning]):
 
     def _fields(self, line: str, header: Header, meaning: Meaning, message: str) -> dict[str, Any] | None:
         """None if the message is left out."""
-        event, level, pattern, names_jobs, _ = meaning
-        fields = fields_of(pattern.match(message)) if pattern else {}
+        event, level, texts, numbers, names_jobs, has_secret = meaning
+        fields: dict[str, Any] = {}
+        written = line[header.message].lstrip()
+        for name, span in texts.items():
+            fields[name] = mask(written[span]) if has_secret else written[span]
+        for name, span in numbers.items():
+            fields[name] = int(written[span])
         job = fields.pop("job", None) or line[header.job] or self._job
         daemon = header.daemon or self._daemon
         fields["Event"], fields["Level"], fields["Message"], fields["Count"] = event, level, message, 1

@@ -51,6 +51,13 @@ def header_pattern(time_format: str | None = None) -> re.Pattern[str]:
     return re.compile(f"(?P<stamp>{stamp_pattern(time_format)}){_AFTER_STAMP}", re.ASCII)
 
 
+def spans_of(found: re.Match[str] | None) -> dict[str, slice]:
+    """Where the named groups that hold something are, in this shape and so in every line that has it."""
+    return (
+        {name: slice(*found.span(name)) for name, text in found.groupdict().items() if text} if found else {}
+    )
+
+
 def first_lines(start: bytes) -> list[str]:
     return [line for line in _text(start[:_HEAD_BYTES]).split("\n") if line.strip()]
 
@@ -83,9 +90,8 @@ class LineConverter(Converter, Generic[Meaning]):
         self._shapes: dict[str, tuple[Header | None, Meaning | None, tuple[int, ...]]] = {}
         self._characters = 0
         self._file = f"{origin.schedd}\n{origin.identity}"
-        self._position = (
-            0  # in lines that are not blank, so that a copy with other line ends has the same ids
-        )
+        # In lines that are not blank, so that a copy with other line ends has the same ids.
+        self._position = 0
         self._unknown_stamps = 0
         self._rejected: list[Rejected] = []
         self._warned = False

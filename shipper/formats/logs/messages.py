@@ -4,13 +4,14 @@ import re
 from typing import Any, NamedTuple
 
 from shipper.classads.secrets import mask
-from shipper.formats.logs.lines import JOB_ID
+from shipper.formats.logs.lines import JOB_ID, spans_of
 
 
 class Meaning(NamedTuple):
     event: str
     level: str
-    pattern: re.Pattern[str] | None  # its named groups are fields
+    texts: dict[str, slice]  # where these fields are in the message
+    numbers: dict[str, slice]
     names_jobs: bool
     has_secret: bool
 
@@ -55,7 +56,7 @@ _ANY_RULE = re.compile(
     "|".join(f"(?P<{event}>{re.sub(r'[?]P<[A-Za-z]+>', '?:', pattern)})" for event, _, pattern in _RULES),
     re.ASCII,
 )
-_NUMBERS = frozenset(("Pid", "ExitStatus", "Signal", "RemoteState", "GahpPid", "SourceLine"))
+_NUMBERS = frozenset(("Pid", "ExitStatus", "Signal", "RemoteState", "GahpPid"))
 
 _ERROR_WORDS = (
     "error", "fail", "fatal", "cannot", "can't", "could not", "couldn't", "unable to", "denied", "refused",
@@ -83,12 +84,14 @@ def meaning_of(shape: str, category: str, routine_too: bool) -> Meaning | None:
     if found := _ANY_RULE.match(shape):
         event = str(found.lastgroup)
         level, pattern = _PATTERNS[event]
+        texts = spans_of(pattern.match(shape.lstrip()))
     else:
-        event, level, pattern = "message", level_of(shape, category), None
+        event, level, texts = "message", level_of(shape, category), {}
         if level in ("debug", "info") and not routine_too:
             return None
-    names_jobs = not (pattern and "job" in pattern.groupindex) and _JOBS.search(shape) is not None
-    return Meaning(event, level, pattern, names_jobs, mask(shape) != shape)
+    names_jobs = "job" not in texts and _JOBS.search(shape) is not None
+    numbers = {name: texts.pop(name) for name in list(texts) if name in _NUMBERS}
+    return Meaning(event, level, texts, numbers, names_jobs, mask(shape) != shape)
 
 
 def level_of(shape: str, category: str) -> str:
@@ -104,13 +107,9 @@ def level_of(shape: str, category: str) -> str:
     return "error" if marked else "info"
 
 
-def fields_of(found: re.Match[str] | None) -> dict[str, Any]:
-    groups = found.groupdict().items() if found else ()
-    return {name: int(text) if name in _NUMBERS else text for name, text in groups if text}
-
-
 def fatal_fields(message: str) -> dict[str, Any]:
-    return fields_of(_FATAL.match(message))
+    found = _FATAL.match(message)
+    return found.groupdict() | {"SourceLine": int(found["SourceLine"])} if found else {}
 
 
 def jobs_in(message: str) -> list[str]:
