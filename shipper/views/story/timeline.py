@@ -82,7 +82,7 @@ def timeline(found: Mapping[str, list[Fields]], ad: Fields) -> list[Step]:
     for job in found["jobs"][-1:]:  # a schedd that crashes can write a job twice
         ends = [seconds_of(event) for event in events if event["EventTypeNumber"] in (5, 9)]
         steps.append(Step(max([seconds_of(job), *ends]), "jobs", "finished", outcome(job)))
-    return sorted(steps, key=lambda step: (int(step.seconds), _rank(step)))
+    return sorted(steps, key=lambda step: (int(step.seconds), _rank(step), step.what == "remove"))
 
 
 def outcome(job: Fields) -> str:
