@@ -13,7 +13,7 @@ from shipper.errors import ConfigError, ShipperError
 from shipper.metrics import definitions
 from shipper.metrics.definitions import STOCK
 from shipper.settings import Settings
-from shipper.sources import htcondor_config, polls
+from shipper.sources import htcondor_config, polls, pools
 from shipper.sources.cycle import Orders
 from shipper.sources.polls import ActivityPoll, Poll
 from shipper.sources.worker import Worker
@@ -72,6 +72,9 @@ def _dump_poll(settings: Settings) -> Poll:
 
 def _live_polls(settings: Settings) -> Iterator[Poll]:
     condor = htcondor_config.read() if settings.sources.discover else {}
+    if pools.are_listed(settings, condor, anywhere=True):
+        with Worker() as worker:
+            condor = polls.with_listed_pools(settings, condor, worker)
     found = polls.find(
         settings, condor, settings.schedd or htcondor_config.schedd_name(condor), anywhere=True
     )

@@ -31,6 +31,7 @@ class Orders:
     schedd: str = ""  # whose own metrics these are; empty for a pool's
     addresses: Sequence[str] = ()  # the collectors, or the schedd's address file
     memory: Path | None = None
+    ask_name: bool = False  # `pool` is only this agent's way to reach it
     slots: bool = False  # snapshots of slots are due
     wary: bool = False  # evaluating these ads has gone wrong lately
     trial: bool = False  # no snapshots, and say which definitions lack their attribute
@@ -42,8 +43,14 @@ class Evaluating(NamedTuple):
     now: bool
 
 
+class Named(NamedTuple):
+    """Tells the parent what the pool calls itself."""
+
+    pool: str
+
+
 # A string is a remark on a definition.
-Step = list[Document] | Evaluating | str
+Step = list[Document] | Evaluating | Named | str
 
 
 class Cycle:

@@ -1,12 +1,14 @@
 """Runs the polled sources once in each interval, in a thread that only waits for a child process."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from shipper.documents.metrics import interval_start
+from shipper.errors import ShipperError
 from shipper.records import Document
 from shipper.settings import Settings
 from shipper.sources import polls, pools
@@ -16,15 +18,15 @@ from shipper.sources.worker import Worker
 log = logging.getLogger(__name__)
 
 _STOP_SECONDS = 0.9
+_LISTING_SECONDS, _LISTING_RETRY_SECONDS = 1800, 300
 
 
 class Poller:
     def __init__(self, settings: Settings, condor: Mapping[str, str], schedd: str, emit: Emit) -> None:
-        self.pool = pools.own_name(settings, condor)
         self._interval_seconds = settings.pool.interval_seconds
-        self._emit = emit
+        self._settings, self._condor, self._schedd, self._emit = settings, condor, schedd, emit
+        self._next_listing_seconds = 0 if pools.are_listed(settings, condor) else math.inf
         self._all = polls.find(settings, condor, schedd)
-        self._queries = [poll for poll in self._all if not poll.off and not isinstance(poll, ActivityPoll)]
         self._activity = {
             poll.kind: poll for poll in self._all if not poll.off and isinstance(poll, ActivityPoll)
         }
@@ -50,7 +52,9 @@ class Poller:
     def once(self) -> None:
         seconds = time.time()
         with self._worker as worker:
-            for poll in self._queries + [poll for poll in self._activity.values() if poll.inbox.has_had_any]:
+            for poll in self._queries(worker) + [
+                poll for poll in self._activity.values() if poll.inbox.has_had_any
+            ]:
                 poll.run(worker, self._emit, seconds)
 
     def observe(self, documents: Iterable[Document]) -> None:
@@ -81,13 +85,32 @@ class Poller:
                         for activity in self._activity.values():
                             self._poll(activity, worker, current)
                     current = start
-                    for poll in self._queries:
+                    for poll in self._queries(worker):
                         self._dispatch(poll, worker, start)
                 for activity in self._activity.values():
                     if activity.inbox.is_full:
                         activity.catch_up(worker)
                 self._wake.wait(min(start - time.time(), 0) + self._interval_seconds)
                 self._wake.clear()
+
+    def _queries(self, worker: Worker) -> list[Poll]:
+        if time.monotonic() >= self._next_listing_seconds:
+            try:
+                self._list_pools(worker)
+            except ShipperError as error:
+                self._next_listing_seconds = time.monotonic() + _LISTING_RETRY_SECONDS
+                log.warning("The pools to report stay as they were: %s.", error)
+        return [poll for poll in self._all if not poll.off and not isinstance(poll, ActivityPoll)]
+
+    def _list_pools(self, worker: Worker) -> None:
+        condor = polls.with_listed_pools(self._settings, self._condor, worker)
+        # The pools come last, and there is always one, if only to say why it is off.
+        listed = polls.of_pools(self._settings, condor, self._all[-1].orders.definitions, self._schedd)
+        known = {(poll.name, *poll.orders.addresses): poll for poll in self._all}
+        self._all = [poll for poll in self._all if poll.orders.schedd] + [
+            known.get((poll.name, *poll.orders.addresses), poll) for poll in listed
+        ]
+        self._next_listing_seconds = time.monotonic() + _LISTING_SECONDS
 
     def _dispatch(self, poll: Poll, worker: Worker, seconds: float) -> None:
         """Sources share one child to save memory. One that was slow gets its own, and holds up no other."""

@@ -2,19 +2,20 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from shipper.documents.metrics import interval_start, metric_document
 from shipper.errors import InputError, ShipperError
 from shipper.metrics import definitions
-from shipper.metrics.definition import Scope
+from shipper.metrics.definition import Definition, Scope
 from shipper.metrics.tally import Tally
 from shipper.records import Document, digest
 from shipper.settings import Settings
 from shipper.sources import activity, pools
-from shipper.sources.cycle import Evaluating, Orders
+from shipper.sources.cycle import Evaluating, Named, Orders
 from shipper.sources.htcondor_config import daemons
 from shipper.sources.worker import Worker
 
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _WARY_SECONDS = 3600
 _COLLECTOR = "shipper.sources.collector:poll"
+_MONITORED = "shipper.sources.collector:monitored"
 _OF_SCHEDD: tuple[Scope, Scope] = ("statistics", "queue")
 
 Emit = Callable[[list[Document]], None]
@@ -78,6 +80,8 @@ class Poll:
             for step in worker.stream(self._function, orders, *arguments, timeout_seconds=timeout_seconds):
                 if isinstance(step, Evaluating):
                     evaluating = step.now
+                elif isinstance(step, Named):
+                    self.orders = replace(self.orders, pool=step.pool, ask_name=False)
                 else:
                     yield step
         except ShipperError as error:
@@ -143,9 +147,7 @@ def find(settings: Settings, condor: Mapping[str, str], schedd: str, *, anywhere
     defined = definitions.load(settings.pool, condor if reported and settings.sources.discover else {})
     own = pools.own_name(settings, condor)
 
-    def orders(scope: Scope, pool: str, **more: Any) -> Orders:
-        memory = settings.state_dir / "metrics" / f"{scope}-{digest(pool)}.json"
-        return Orders(settings, [d for d in defined if d.scope == scope], pool, 0, memory=memory, **more)
+    orders = partial(_orders, settings, defined)
 
     def unless_defined(orders: Orders) -> str:
         return "" if orders.definitions else "no metric definition needs it"
@@ -166,11 +168,39 @@ def find(settings: Settings, condor: Mapping[str, str], schedd: str, *, anywhere
         is_read = bool(not off and condor.get(knob) if named is None else named)
         seen = orders(kind, own, schedd=schedd)
         polls.append(ActivityPoll(kind, seen, unless_defined(seen), is_read=is_read))
-    for name, collectors in reported.items():
-        polls.append(
-            Poll(f"collector {name}", _COLLECTOR, orders("pool", name, addresses=collectors), schedd)
-        )
+    polls += of_pools(settings, condor, defined, schedd, anywhere=anywhere)
     if not reported:
         off = "the central manager's agent reports the pool; to do it here, give --collector"
         polls.append(Poll("collector", _COLLECTOR, orders("pool", own), schedd, off))
     return polls
+
+
+def of_pools(
+    settings: Settings,
+    condor: Mapping[str, str],
+    defined: Sequence[Definition],
+    schedd: str,
+    *,
+    anywhere: bool = False,
+) -> list[Poll]:
+    polls = []
+    for name, collectors in pools.reported(settings, condor, anywhere=anywhere).items():
+        ask_name = not pools.is_named(name, settings, condor)
+        orders = _orders(settings, defined, "pool", name, addresses=collectors, ask_name=ask_name)
+        polls.append(Poll(f"collector {name}", _COLLECTOR, orders, schedd))
+    return polls
+
+
+def with_listed_pools(settings: Settings, condor: Mapping[str, str], worker: Worker) -> Mapping[str, str]:
+    """As with condor_gangliad, what `MONITOR_COLLECTOR` lists takes the place of the fixed list."""
+    listed = worker.call(_MONITORED, dict(condor), timeout_seconds=settings.pool.timeout_seconds)
+    if not listed:
+        raise InputError(f"MONITOR_COLLECTOR {condor['MONITOR_COLLECTOR']} lists no pool")
+    return {**condor, "MONITOR_MULTIPLE_COLLECTORS": listed}
+
+
+def _orders(
+    settings: Settings, defined: Sequence[Definition], scope: Scope, pool: str, **more: Any
+) -> Orders:
+    memory = settings.state_dir / "metrics" / f"{scope}-{digest(pool)}.json"
+    return Orders(settings, [d for d in defined if d.scope == scope], pool, 0, memory=memory, **more)

@@ -127,6 +127,35 @@ def test_two_agents_write_the_same_documents_for_one_pool(small_pool, tmp_path, 
     )
 
 
+def test_two_agents_that_reach_a_collector_by_different_names_report_one_pool(small_pool, tmp_path):
+    alias = small_pool.collector.replace("127.0.0.1", "localhost")
+    for given, name in [
+        (small_pool.collector,) * 2,
+        (alias, small_pool.collector),
+        (f"farm/{alias}", "farm"),
+    ]:
+        assert {found["pool"] for found in Watched(tmp_path, collectors=(given,)).once().find()} == {name}
+
+
+def test_a_central_manager_reports_the_pools_that_monitor_collector_lists(small_pool, tmp_path, wait_for):
+    with Pool(slots.COLLECTOR_ONLY) as directory:
+        listed = [
+            f'[ MyType = "Scheduler"; Name = "{name}"; CollectorHost = "{small_pool.collector}" ]'
+            for name in ("a-test", "ce1", "ce2")
+        ]
+        slots.advertise(directory, listed, "UPDATE_SCHEDD_AD")
+        wait_for(lambda: len(directory.run("condor_status", "-schedd", "-af", "Name").split()) == 3)
+        condor = {"DAEMON_LIST": "COLLECTOR", "COLLECTOR_HOST": directory.collector}
+        condor |= {
+            "MONITOR_COLLECTOR": directory.collector,
+            "MONITOR_COLLECTOR_CONSTRAINT": 'Name != "a-test"',
+        }
+        watched = Watched(tmp_path, condor).once()
+    assert [(found["pool"], found["value"]) for found in watched.find(name="CpusInUse")] == [("ce1", 6)]
+    watched.poller._next_listing_seconds = 0
+    assert watched.once().values("CpusInUse", pool="ce1") == [6]
+
+
 def test_slots_are_taken_less_often_and_with_pinned_attributes(small_pool, tmp_path):
     options = {"pin": {"NFS_Broken": "bool"}, "slot_interval_seconds": 604800}
     watched = Watched(tmp_path, collectors=(small_pool.collector,), **options).once()

@@ -29,6 +29,22 @@ def test_which_pools_an_agent_reports(condor, named, expected):
     assert pools.reported(Settings(pool=Pool(collectors=named)), condor) == expected
 
 
+@pytest.mark.parametrize(
+    ("asked", "its_collector_host", "expected"),
+    [
+        ("192.0.2.1", "cm2.example.org, cm1.example.org:9618", "cm1.example.org"),
+        ("alias:9619", "ce.example.org:9619", "ce.example.org:9619"),
+        ("cm.example.org:10000", "cm.example.org", ""),
+        ("cm.example.org", "condor", ""),
+        ("cm.example.org", "127.0.0.1", ""),
+    ],
+)
+def test_a_pool_takes_its_collectors_name_for_it_unless_others_could_share_that(
+    asked, its_collector_host, expected
+):
+    assert pools.shared_name(asked, its_collector_host) == expected
+
+
 def test_without_discovery_a_central_manager_reports_nothing():
     assert pools.reported(Settings(sources=Sources(discover=False)), MANAGER) == {}
 
