@@ -79,15 +79,16 @@ class Placer:
             del ad[EXPR][name]
             self._put(ad, self.places.name(name), value)
         for name, result in derived.items():
-            self._replace(ad, self.places.name(name), result)
+            self.replace(ad, name, result)
         return ad
 
     def _derive(self, ad: Ad) -> dict[str, Value | None]:
         self._evaluator.enter(partial(self.value, ad))
         return {name: self._evaluator.value(formula) for name, formula in self._rules.derived.items()}
 
-    def _replace(self, ad: Ad, name: Name, value: Value | None) -> None:
-        """A job's own attribute must not pass for the site's, even where that has no value."""
+    def replace(self, ad: Ad, attribute: str, value: Value | None) -> None:
+        """The job's own attribute of this name goes, even where there is no value to take its place."""
+        name = self.places.name(attribute)
         ad[TOP].pop(name.field, None)
         for place in (NUM, STR, BOOL, EXPR, LONG):
             ad[place].pop(name.custom, None)

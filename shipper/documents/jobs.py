@@ -29,17 +29,27 @@ def job_document(placer: Placer, ad: Ad, text: str, schedd: str) -> Document:
     seconds = _label(ad, schedd)
     job["Outcome"] = outcome = "removed" if job.get("JobStatus") == _REMOVED else _exit_outcome(job)
     job["usage"] = usage.job_usage(job, outcome)
-    id = f"{job['GlobalJobId']}#{seconds}" if isinstance(job.get("GlobalJobId"), str) else digest(text)
-    if len(id) > _MAX_ID_BYTES // 4 and len(id.encode()) > _MAX_ID_BYTES:
-        id = digest(id)
+    id = _job_id(job, seconds) or digest(text)
     return document("jobs", id, seconds, placer.finish(ad))
+
+
+def _job_id(job: dict[str, Any], seconds: int) -> str | None:
+    if not isinstance(global_id := job.get("GlobalJobId"), str):
+        return None
+    id = f"{global_id}#{seconds}"
+    # condor_qedit can give a job another's GlobalJobId, but not its ClusterId and ProcId.
+    if "ClusterId" in job and "ProcId" in job:
+        number = f"#{job['ClusterId']}.{job['ProcId']}"
+        if not id.startswith(f"{number}#", id.find("#")):
+            id += number
+    return digest(id) if len(id) > _MAX_ID_BYTES // 4 and len(id.encode()) > _MAX_ID_BYTES else id
 
 
 def run_document(placer: Placer, ad: Ad, text: str, schedd: str) -> Document:
     run = placer.evaluate(ad)[TOP]
     seconds = _label(ad, schedd, _time(ad, "EpochWriteDate"))
     if run.get("EpochAdType", "EPOCH") == "EPOCH":  # a SPAWN record only announces a run
-        _judge_run(run, seconds)
+        _judge_run(run, run["RecordTime"])
     return document("runs", digest(f"{run['ScheddName']}\n{text}"), seconds, placer.finish(ad))
 
 

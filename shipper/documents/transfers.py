@@ -31,7 +31,7 @@ def transfer_documents(
     identity = digest(text)
     attempts = (attempt for result in results or [{}] for attempt in _attempts(result))
     for number, (attributes, derived) in enumerate(attempts):
-        ad = placer.evaluate(placer.sort(context | attributes))
+        ad = placer.evaluate(placer.sort(attributes | context))  # a plugin may be the user's own
         fields = ad[TOP]
         written, global_id = placer.value(ad, "epochwritedate"), placer.value(ad, "globaljobid")
         seconds = written if isinstance(written, int) and 0 < written < END_OF_DATES_SECONDS else 0

@@ -26,16 +26,17 @@ class _Converter(banners.BannerConverter):
 
     def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document]:
         found = banners.EPOCH_BANNER.match(banner)
-        kind = found[1] if found else self.placer.value(ad, "epochadtype") or "EPOCH"
+        kind = found[1] if found else str(self.placer.value(ad, "epochadtype") or "EPOCH")
         # Older versions have these in the banner alone.
         numbers = {name: int(number) for name, number in _BANNER_NUMBER.findall(banner)}
         if written := numbers.pop("CurrentTime", None):
             numbers["EpochWriteDate"] = written
         if kind in _TRANSFERS:
             record = numbers | parse_lines(text.split("\n"))
-            yield from transfer_documents(self._transfer_placer, str(kind), record, text, self.origin.schedd)
+            yield from transfer_documents(self._transfer_placer, kind, record, text, self.origin.schedd)
         else:
-            self.placer.add_missing(ad, {**numbers, "EpochAdType": kind})
+            self.placer.add_missing(ad, numbers)
+            self.placer.replace(ad, "EpochAdType", kind)  # HTCondor leaves a job's own in place
             yield run_document(self.placer, ad, text, self.origin.schedd)
 
 

@@ -150,3 +150,14 @@ def test_usage_adds_up_whatever_the_job_says(attributes, status, universe):
     assert all(0 <= value < 1e30 for value in usage.values())
     parts = [usage.get(f"{part}_core_hours", 0) for part in ("good", "evicted", "failed")]
     assert usage.get("core_hours", 0) == sum(parts)
+
+
+def test_a_job_that_takes_anothers_global_id_does_not_overwrite_it():
+    ids = [(1, 0), (2, 0), (1, 1), (11, 0)]
+    documents, _ = convert("".join(record(ClusterId=cluster, ProcId=proc) for cluster, proc in ids))
+    assert [document.id for document in documents] == [
+        "ap1#1.0#1699990000#1700000000",
+        "ap1#1.0#1699990000#1700000000#2.0",
+        "ap1#1.0#1699990000#1700000000#1.1",
+        "ap1#1.0#1699990000#1700000000#11.0",
+    ]

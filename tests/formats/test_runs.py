@@ -117,3 +117,21 @@ def test_each_transfer_attempt_is_a_document():
     assert {(d.index, d.fields()["ClusterId"]) for d in documents} == {("transfers-2023.11", 7)}
     assert len({document.id for document in documents}) == 3
     assert not any(b"hunter2" in document.body for document in documents)
+
+
+@pytest.mark.parametrize("claimed", ['"SPAWN"', '"INPUT"', '{"EPOCH"}', 5, 'toUpper("spawn")'])
+def test_the_banner_and_not_the_job_says_what_a_record_is(claimed):
+    (run,) = epoch(EpochAdType=claimed, RequestCpus=1, ShadowBday=1700000000)
+    assert (run.fields()["EpochAdType"], run.fields()["usage"]["core_hours"]) == ("EPOCH", 1)
+
+
+def test_a_run_with_an_absurd_date_still_arrives():
+    (run,) = epoch(EpochWriteDate="1e308", RequestCpus=10**6, ShadowBday=1700000000)
+    assert (run.index, "core_hours" in run.fields()["usage"]) == ("runs-undated", False)
+
+
+def test_a_plugin_cannot_charge_its_transfer_to_another_job():
+    result = '{ [ ClusterId = 9; globaljobid = "other#9.0#1"; EpochWriteDate = 1600000000 ] }'
+    (transfer,) = epoch("INPUT", InputPluginResultList=result)
+    fields = transfer.fields()
+    assert (fields["ClusterId"], fields["ScheddName"], fields["RecordTime"]) == (7, "ap1", 1700003600)
