@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 
 import classad2
 
-from shipper.classads.values import Expression, Value
+from shipper.classads.values import STRING, Expression, Value
 
 MAX_EXPRESSION_LENGTH = 4000
 MAX_REFERENCES = 100
 MAX_REFERENCE_DEPTH = 8
 MAX_OPERAND_LENGTH = 4000
+MAX_TEXT_OF_AN_AD = 1_000_000  # characters in all its results: a short reference can copy a long string
 
 _MEMO_FORMULAS = 400
 _SCALARS = (int, bool, str)
@@ -29,8 +30,7 @@ _HARMLESS_FUNCTIONS = frozenset(
 # These give another answer each time, or build code that might.
 _UNREPEATABLE_FUNCTIONS = frozenset({"time", "currenttime", "daytime", "random", "eval"})
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target"})
-_STRING = re.compile(r'"(?:[^"\\]++|\\"(?!\Z)|\\)*+"')
-# A comment could hide a quote from _STRING; a lone "=" starts a nested ad, whose references we cannot see.
+# A comment could hide a quote from STRING; a lone "=" starts a nested ad, whose references we cannot see.
 _READABLE = re.compile(
     r"(?:[\w \t\n!%&()*+,.:<>?^{|}~\[\]-]++|=(?:[?!]?=|(?<=[!<>]=))|/(?![/*]))*+", re.ASCII
 )
@@ -53,7 +53,7 @@ def compile_formula(text: str, *, trusted: bool = False) -> Formula:
     """An administrator's expression is `trusted`: in the new syntax, and free to call more functions."""
     if len(text) > MAX_EXPRESSION_LENGTH:
         raise NoValueError(f"it is longer than {MAX_EXPRESSION_LENGTH} characters")
-    code = (_STRING.sub(" ", text) if '"' in text else text).lower()
+    code = (STRING.sub(" ", text) if '"' in text else text).lower()
     if not _READABLE.fullmatch(code):
         raise NoValueError(f"it holds {_READABLE.sub('', code, 1)[0]!r} outside a string")
     references = []
@@ -85,10 +85,11 @@ class Evaluator:
         self._lookup: Lookup = lambda name: None
         self._in_scope: dict[str, Any] = {}  # mostly left from earlier ads, and set again before each use
         self._known: dict[str, Any] = {}  # the values of this ad's expressions
+        self._characters = 0  # in those
 
     def enter(self, lookup: Lookup) -> None:
         self._lookup = lookup
-        self._known = {}
+        self._known, self._characters = {}, 0
         if len(self._formulas) > _MEMO_FORMULAS:
             self._formulas.clear()
             self._scope, self._in_scope = classad2.ClassAd(), {}
@@ -116,9 +117,14 @@ class Evaluator:
                     operand = known[name] = self._operand(operand, depth)
                 if in_scope.get(name) is not operand:
                     self._scope[name] = in_scope[name] = operand
-            return formula.tree.eval(self._scope)
+            result = formula.tree.eval(self._scope)
         except Exception as error:  # the bindings raise several unrelated types
             raise NoValueError from error
+        if type(result) is str:
+            self._characters += len(result)
+            if self._characters > MAX_TEXT_OF_AN_AD:
+                raise NoValueError
+        return result
 
     def _operand(self, value: Any, depth: int) -> Any:
         if value is None:

@@ -36,7 +36,8 @@ def join_strings(lines: Iterable[str]) -> list[str]:
     string: list[str] = []
     for line in lines:
         if string and line == "\0":  # what a crash left: the string will never be closed
-            joined, string = [*joined, *string, line], []
+            joined += [*string, line]
+            string = []
         elif string:
             string.append(line)
             if not opens_string('"' + line):

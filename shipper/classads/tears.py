@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator
 
 from shipper.classads.lines import split_line
 from shipper.classads.names import MAX_NAME_LENGTH
-from shipper.classads.values import Expression, parse_value
+from shipper.classads.values import STRING, Expression, parse_value
 
 HOLE = "\0"  # a line that stands for the NUL bytes where data never reached the disk
 
 # A tear inside one of the first two names leaves no name twice: `AccouAccountingGroup`.
-_TORN_NAME = re.compile(r"([A-Z]\w{0,40})\1|(([A-Z])\w*+) = .*+\n\3\w*\2 = ")
+_TORN_NAME = re.compile(r"([A-Z]\w{0,40})\1|(([A-Z])\w{0,255}+) = .*+\n\3\w{0,255}\2 = ")
 _ONCE_IN_AN_AD = frozenset({"globaljobid", "cmd"})
+_FEW_LINES = 10  # of a longer torn ad, many names come again
 _NAME = re.compile(r"(?<![\w.])[\w.]++(?= = )")
 
 
@@ -36,13 +37,16 @@ def split_torn(lines: list[str], is_known: Callable[[str], bool]) -> tuple[list[
         hole = lines.index(HOLE, earliest)
         return lines[:hole], lines[hole + 1 :]
 
+    # Old schedds write a cluster's attributes and then the job's, a few of them again.
+    few_repeats = len(repeated) * 2 <= earliest and _ONCE_IN_AN_AD.isdisjoint(names[at] for at in repeated)
+    if few_repeats:
+        latest = min(latest, _FEW_LINES)
     plausible_name = bool(repeated) or has_torn_name("\n".join(lines[:2]))
     for at in reversed(range(max(earliest - 1, 0), latest)):
         for cut, name in _glued_names(lines[at], is_known, in_own_name=plausible_name):
             if last_line_of.get(name, -1) <= at:
                 return [*lines[:at], lines[at][:cut]], [lines[at][cut:], *lines[at + 1 :]]
-    # Old schedds write a cluster's attributes and then the job's, a few of them again.
-    if len(repeated) * 2 <= earliest and _ONCE_IN_AN_AD.isdisjoint(names[at] for at in repeated):
+    if few_repeats:
         return [], lines
     # Torn between two lines. Where the writer sorts names, the order starts again there.
     steps_back = [at for at in range(earliest + 1, len(lines)) if names[at] < names[at - 1]]
@@ -58,6 +62,8 @@ def _glued_names(
     words = list(_NAME.finditer(line))
     if (pair := split_line(line)) and not isinstance(parse_value(pair[1]), Expression):
         words = words[:1] if in_own_name and not is_known(pair[0].lower()) else []
+    elif pair and '"' not in (code := STRING.sub("", pair[1])) and " = " not in code:
+        words = words[:1]  # the others are inside its strings
     for word in reversed(words):
         for cut in range(max(word.start(), word.end() - MAX_NAME_LENGTH, 1), word.end()):
             if line[cut].isupper() and is_known(name := line[cut : word.end()].lower()):

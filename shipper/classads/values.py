@@ -5,7 +5,10 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from shipper.classads.names import MAX_NAME_LENGTH
+
 MAX_NESTING = 16
+STRING = re.compile(r'"(?:[^"\\]++|\\"(?!\Z)|\\)*+"')
 
 _WORDS = {"true": True, "false": False}
 _NUMBER = re.compile(r"-?[0-9]{1,400}(\.[0-9]+)?([eE][-+]?[0-9]+)?")
@@ -54,7 +57,7 @@ def parse_value(text: str, depth: int = 0) -> Value:
 def _member(text: str, depth: int) -> tuple[str, Value]:
     name, equals, value = text.partition("=")
     name = name.strip().strip("'")
-    if not equals or '"' in name:
+    if not equals or '"' in name or len(name) > MAX_NAME_LENGTH:
         raise ValueError(text)
     return name, parse_value(value.strip(), depth)
 

@@ -12,6 +12,7 @@ from shipper.documents.places import BROKEN, MAX_TEXT_LENGTH, TOP, Ad, Entry, Pl
 
 _MEMO_CHARACTERS = 200_000
 _MEMO_LAYOUTS = 200
+_MAX_LAYOUT_NAMES = 1000
 
 
 class AdReader:
@@ -27,7 +28,7 @@ class AdReader:
     def read_regular(self, text: str) -> Ad | None:
         """None unless each line is one attribute, and no name comes twice."""
         parts = split_plain(text) if len(text) <= MAX_TEXT_LENGTH else None
-        layout = self._layout(parts[0]) if parts else None
+        layout = self._layout(parts[0]) if parts and len(parts[0]) <= _MAX_LAYOUT_NAMES else None
         plain, lines = parts if parts and layout else ({}, text.split("\n"))
         count = len(plain) + len(lines)
         ad = self.read(lines)

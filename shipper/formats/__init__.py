@@ -9,11 +9,12 @@ from shipper.formats.format import Format
 NAMES = {
     "dead-letters": "dead_letters",
     "events": "events",
-    "audit-log": "logs.audit",
-    "daemon-log": "logs.daemon",
     "epoch-history": "epoch_history",
     "startd-history": "startd_history",
     "history": "history",
+    # After the histories: logs are known by phrases, which a job's arguments may hold too.
+    "audit-log": "logs.audit",
+    "daemon-log": "logs.daemon",
     "json-dump": "json_dump",
     "dump": "dump",
 }

@@ -17,9 +17,11 @@ class _Converter(banners.BannerConverter):
 
 
 def _recognises(start: bytes) -> bool:
-    """The banner is the schedd's, but the startd adds an attribute to every record."""
-    records = start.lower().split(b"\n***")[:-1]
-    return bool(records) and all(b"\nstarterexitstatus = " in b"\n" + record for record in records[:20])
+    """The banners are the same. Each daemon adds an attribute, which a job can imitate but not remove."""
+    records = [b"\n" + record for record in start.lower().split(b"\n***")[:-1][:20]]
+    if all(b"\njobfinishedhookdone = " in record for record in records):  # the schedd's
+        return False
+    return all(b"\nstarterexitstatus = " in record for record in records)
 
 
 FORMAT = Format(_recognises, banners.head, banners.boundary, _Converter)

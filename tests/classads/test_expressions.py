@@ -73,3 +73,10 @@ def test_a_reference_cannot_carry_a_secret_away():
     fields = job(Environment='"KEY=hunter2"', X="Environment", Y='strcat("e:",ENVIRONMENT)')
     assert "hunter2" not in str(fields)
     assert fields["expr"]["x"] == "Environment"
+
+
+def test_the_text_that_one_ads_expressions_make_is_bounded():
+    copies = [f"Copy{number} = Long" for number in range(1000)]
+    fields = job(*copies, "Sum = 1 + 1", Long=f'"{"x" * 4000}"')
+    assert (len(fields["custom"]["str"]), len(fields["expr"])) == (1 + 250, 750)
+    assert fields["custom"]["num"] == {"sum": 2}

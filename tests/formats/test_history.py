@@ -1,4 +1,6 @@
 import itertools
+import tracemalloc
+from datetime import UTC
 
 import classad2
 import pytest
@@ -7,6 +9,9 @@ from hypothesis import strategies as st
 
 from shipper import formats
 from shipper.classads.secrets import is_secret
+from shipper.documents.fields import Placer
+from shipper.formats.format import Origin
+from shipper.settings import Settings
 from shipper.sources import blocks
 from tests.formats.reader import convert, record
 from tests.lab import history
@@ -146,3 +151,55 @@ def test_documents_do_not_depend_on_what_was_read_before():
     records = list(itertools.chain(history.records(150, wide=True), history.records(150, unique=True)))
     together = [document.fields() for document in convert(b"".join(records))[0]]
     assert together[::15] == [convert(text)[0][0].fields() for text in records[::15]]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "StarterExitStatus = 0",
+        'Args = "1 Now in new log file x"',
+        'Args = "(cid:1) Command=QMGMT_WRITE_CMD, peer=x"',
+    ],
+)
+def test_a_job_cannot_make_the_history_pass_for_another_kind_of_file(line):
+    assert formats.recognise(record(line, JobFinishedHookDone=1700000000).encode() * 30) == "history"
+
+
+def test_one_repeated_name_does_not_make_a_tear_of_a_name_that_ends_like_another():
+    numbered = [f"Step{number} = 1" for number in range(20)]
+    lines = ["EpochWriteDate = 1", *numbered, "MyRequestGpus = 1", "EpochWriteDate = 1700000000"]
+    (document,), rejected = convert(record(*lines))
+    assert (document.id, rejected) == ("ap1#1.0#1699990000#1700000000", [])
+
+
+def test_an_assignment_inside_a_string_is_no_tear():
+    (document,), rejected = convert('About = strcat("RequestGpus = ", 2)\n' + record())
+    assert (document.fields()["custom"], rejected) == ({"str": {"about": "RequestGpus = 2"}}, [])
+
+
+def test_ads_with_thousands_of_names_of_their_own_are_not_remembered():
+    names = range(5000)
+    data = "".join(record(*(f"J{job}x{name} = 1" for name in names)) for job in range(12)).encode()
+    origin = Origin("ap1", UTC, "history", 0, "")
+    converter = formats.named("history").converter(origin, Settings())
+    tracemalloc.start()
+    documents = converter.convert(data, 0)
+    held_bytes = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert [len(document.fields()["custom"]["num"]) for document in documents] == [5000] * 12
+    assert held_bytes < 10 * 2**20
+
+
+_PIECES = st.sampled_from(
+    ['"', " = ", "= ", "\n", "\\", ",", ":", "0", "1.5", "true", "A", " ", "\t", "}", "é"]
+)
+_VALUES = st.lists(_PIECES, max_size=4).map("".join)
+_NAMES = st.sampled_from(["A", "a", "Owner", "QDate", "RequestCpus", "", "A "])
+
+
+@given(
+    st.lists(st.tuples(_NAMES, _VALUES | _VALUES.map('"{}"'.format)).map(" = ".join), min_size=1, max_size=3)
+)
+def test_reading_in_bulk_gives_what_reading_line_by_line_does(lines):
+    placer, text = Placer("jobs", Settings().attributes), "\n".join(lines)
+    assert placer.read_regular(text) in (None, placer.read(text.split("\n")))
