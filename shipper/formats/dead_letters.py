@@ -1,7 +1,9 @@
 """Dead-letter files, so that `ship` can replay them."""
 
 import re
+from datetime import datetime
 
+import msgspec
 import orjson
 
 from shipper.delivery.dead_letters import FORMAT_VERSION
@@ -28,10 +30,11 @@ class _Converter(Converter):
             if letter["dead_letter_format"] > FORMAT_VERSION:
                 raise InputError(f"{self._name} was written by a newer condor-shipper. Upgrade to replay it.")
             if "document" not in letter:
-                return Rejected(letter["reason"], letter["text"])
+                return msgspec.convert([letter["reason"], letter["text"]], Rejected)
+            datetime.fromisoformat(letter["document"]["@timestamp"])
             if _INDEX.fullmatch(letter["index"]) and 0 < len(letter["id"].encode()) <= 512:
-                return Document(letter["index"], letter["id"], orjson.dumps(dict(letter["document"])))
-        except (ValueError, KeyError, TypeError, AttributeError):
+                return Document(letter["index"], letter["id"], orjson.dumps(letter["document"]))
+        except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError):
             pass
         return Rejected("a damaged dead letter", line)
 
