@@ -57,7 +57,7 @@ def load(path: Path | None = None, **flags: Any) -> Settings:
         if isinstance(branch := tree.setdefault(table, {}) if table else tree, dict):
             branch[name] = given
     tree.setdefault("state_dir", _default_state_dir())
-    settings = convert(tree, Settings, str(path), origins)
+    settings = convert(tree, Settings, str(path or "the defaults"), origins)
     for url in settings.url:
         parse_url(url)
     if settings.timezone:
@@ -181,7 +181,10 @@ def _choices(kind: inspect.Type) -> list[str]:
 def _path(kind: type, value: Any) -> Path:
     if not isinstance(value, str | Path) or not str(value):
         raise TypeError("Expected a path in quotes")
-    return Path(value).expanduser()
+    try:
+        return Path(value).expanduser()
+    except RuntimeError:
+        raise ValueError(f"The home directory in {value} is unknown. Give a full path.") from None
 
 
 def _default_state_dir() -> Path:

@@ -71,6 +71,10 @@ def test_a_mistake_is_told_in_one_line_with_the_file_the_key_and_the_fix(load, t
     [
         ("prefix = “a”", "not TOML.*line 1.*straight quotes"),
         ('prefix = "a"'.encode("utf-16"), "Save it as UTF-8"),
+        (
+            'state_dir = "~no-such-user/state"',
+            "state_dir: the home directory in ~no-such-user/state is unknown",
+        ),
         ('timezone = "Mars/Olympus"', "'Mars/Olympus' is unknown"),
         ('url = "https://bob:hunter2@example.org"', "must not hold a user or password"),
         ('[sources]\nsince = "last week"', "'last week' is neither a date"),

@@ -118,6 +118,11 @@ class Inputs:
             raise ConfigError(
                 f"sources.{location.name}: {location.path} is a directory. Name the file in it."
             )
+        if location.path.is_fifo():
+            raise ConfigError(
+                f"sources.{location.name}: {location.path} is a pipe, which cannot be followed. "
+                "Give it to `ship`."
+            )
         origin = Origin(self.schedd, self._zone, location.path.name, 0, "")
         return (Directory if is_directory else Follower)(
             location, origin, self._settings, self._since_seconds, saved

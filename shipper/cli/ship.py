@@ -49,9 +49,8 @@ def command(settings: Settings, files: Sequence[Path], kind: str | None, as_json
                 for converted in read_file(path, settings, kind, advance):
                     documents = [record for record in converted if isinstance(record, Document)]
                     if len(documents) < len(converted):
-                        dead_letters.add(
-                            str(path), [record for record in converted if isinstance(record, Rejected)]
-                        )
+                        rejected = [record for record in converted if isinstance(record, Rejected)]
+                        dead_letters.add(click.format_filename(path), rejected)
                     if since_seconds:
                         documents = [
                             document for document in documents if not document.is_before(since_seconds)
@@ -82,6 +81,7 @@ def _sink(settings: Settings, dead_letters: DeadLetters) -> Iterator[Callable[[l
 
 def _print_documents(documents: list[Document]) -> None:
     sys.stdout.buffer.write(b"\n".join([*(document.body for document in documents), b""]))
+    sys.stdout.buffer.flush()  # a full disk or a closed pipe must show now, and not as Python exits
 
 
 @contextmanager

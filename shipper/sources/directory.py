@@ -107,7 +107,8 @@ class Directory(Source):
         with os.scandir(self.location.path) as entries:
             for entry in entries:
                 with suppress(FileNotFoundError):
-                    if entry.name.startswith("history.") and entry.stat().st_ctime_ns >= self._mark_ns:
+                    is_record = entry.name.startswith("history.") and entry.is_file()
+                    if is_record and entry.stat().st_ctime_ns >= self._mark_ns:
                         found.add((entry.stat().st_ctime_ns, entry.name))
         return found
 

@@ -4,14 +4,17 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import ExitStack
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
 from itertools import cycle, islice
 from typing import Any
 
+from shipper.errors import ShipperError
 from shipper.records import Document, Rejected
 from shipper.sources.blocks import Block
 
@@ -25,7 +28,7 @@ _convert: Callable[[Block], Converted]  # in a child
 def convert_in_order(
     convert: Callable[[Block], Converted], source: Iterator[Block], workers: int
 ) -> Iterator[Converted]:
-    with ExitStack() as stack:
+    with _deaths_explained(), ExitStack() as stack:
         # Blocks and documents go through files in memory, at a third of the cost of the pool's pipes.
         trays = [os.memfd_create("tray") for _ in range(2 * workers)]
         for tray in trays:
@@ -42,9 +45,22 @@ def convert_in_order(
         yield from (_result(*waiting) for waiting in pending)
 
 
+@contextmanager
+def _deaths_explained() -> Iterator[None]:
+    try:
+        yield
+    except BrokenProcessPool:
+        raise ShipperError(
+            "A process that converts records was killed, perhaps for lack of memory. "
+            "Running this again is safe, and makes no duplicates."
+        ) from None
+
+
 def _start(convert: Callable[[Block], Converted]) -> None:
     global _convert
     _convert = convert
+    # A child flushes this as it exits. Another thread of the parent may have held its lock during the fork.
+    sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 

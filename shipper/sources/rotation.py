@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
 
 _BACKUP_SUFFIX = r"(?:\.(?:old|\d+|\d{8}T\d{6}))?"
 _LISTING_TRIES = 5
@@ -30,7 +31,9 @@ def _listing(live: Path) -> dict[Path, os.stat_result]:
     with suppress(FileNotFoundError):
         for name in filter(belongs, os.listdir(live.parent)):  # noqa: PTH208 - a Path for each is slow
             with suppress(FileNotFoundError):
-                found[live.with_name(name)] = live.with_name(name).stat()
+                stat = live.with_name(name).stat()
+                if S_ISREG(stat.st_mode) or name == live.name:
+                    found[live.with_name(name)] = stat
     return found
 
 

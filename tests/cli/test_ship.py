@@ -92,3 +92,15 @@ def test_a_terminal_gets_a_progress_bar(shipper, samples):
     environment = {name: str(value) for name, value in shipper.env.items()} | {"TERM": "xterm"}
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, env=environment, check=True)
     assert b"100%" in os.read(ours, 65536)
+
+
+def test_a_file_whose_name_is_not_utf8_has_its_dead_letters_kept(shipper, tmp_path):
+    (path := tmp_path / os.fsdecode(b"caf\xe9")).write_text(record() + record()[:60])
+    result = shipper("ship", path, expect=1)
+    assert (len(result.json_lines()), "1 records were set aside" in result.stderr) == (1, True)
+
+
+def test_run_leaves_a_pipe_to_ship(shipper, tmp_path):
+    os.mkfifo(pipe := tmp_path / "history")
+    result = shipper("run", "--once", "--history", pipe, expect=2)
+    assert f"{pipe} is a pipe, which cannot be followed. Give it to `ship`." in result.stderr

@@ -333,3 +333,18 @@ def test_a_directory_of_per_job_files_is_read_and_left_alone(tmp_path, monkeypat
     assert reader.read() == []
     reader.restart()
     assert (reader.read(), len(list(tmp_path.iterdir()))) == ([], 2)
+
+
+@pytest.mark.parametrize("make", [os.mkdir, os.mkfifo])
+def test_what_is_named_like_a_backup_but_is_no_file_is_passed_over(path, make):
+    make(path.with_name("history.1"))
+    append(path, jobs(1))
+    reader = Reader(path)
+    assert (reader.read(), reader.source.error) == ([1], "")
+
+
+def test_a_folder_among_the_per_job_files_is_passed_over(tmp_path):
+    (tmp_path / "history.old").mkdir()
+    (tmp_path / "history.1.0").write_bytes(jobs(1).partition(b"***")[0])
+    reader = Reader(tmp_path, "dump", Directory)
+    assert (reader.read(), reader.source.error) == ([1], "")
