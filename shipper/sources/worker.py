@@ -122,7 +122,7 @@ def _serve() -> None:
     with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:  # noqa: PTH123
         score.write("1000")
     pipe = Connection(0)
-    with suppress(EOFError, ConnectionError):
+    with suppress(EOFError, OSError):  # the agent has gone, perhaps in the middle of a message
         while True:
             pipe.send((True, _answer(pipe, pipe.recv_bytes())))
             gc.collect()

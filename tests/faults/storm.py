@@ -58,6 +58,7 @@ class Outcome(NamedTuple):
     extra: int = 0
     gaps: int = 0
     dead_letters: int = 0
+    tracebacks: int = 0
 
 
 def has_passed(state_dir, backup):
@@ -205,8 +206,6 @@ class Storm:
         last = self._site.start("--once", *self._flags)
         last.wait()
         assert not any(output["spool_bytes"] for output in self._site.status()["outputs"]), last.log
-        crashes = [agent.log for agent in self._site.shipper.agents if "Traceback" in agent.log]
-        assert not crashes, crashes[0]
 
     def _outcome(self):
         site = self._site
@@ -219,6 +218,7 @@ class Storm:
             extra=(found - written).total(),
             gaps=site.status()["gaps_total"],
             dead_letters=len(site.dead_letters()),
+            tracebacks=sum("Traceback" in agent.log for agent in site.shipper.agents),
         )
 
 
