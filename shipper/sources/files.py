@@ -77,6 +77,8 @@ def _read_stream(
     if not start.strip() and len(start) < blocks.START_BYTES:
         return
     format = formats.named(kind or _recognise(path, start))
+    if not kind and not format.boundary(start):  # a history looks like a dump until its first banner
+        format = formats.named(_recognise(path, stream.read(blocks.MAX_RECORD_BYTES, 0)))
     head = format.head(start)
     if not settings.schedd:  # the file is this host's
         settings = htcondor_config.with_defaults(settings, _local_htcondor())

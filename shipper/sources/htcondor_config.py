@@ -29,6 +29,8 @@ def read() -> Mapping[str, str]:
         )
     except subprocess.TimeoutExpired:
         raise ConfigError(f"HTCondor's configuration took more than {_TIMEOUT_SECONDS} s to read.") from None
+    except OSError as error:
+        raise ConfigError(f"HTCondor's configuration cannot be read: {error}") from None
     if child.returncode or not child.stdout.endswith(b"}"):
         said = " ".join((child.stderr + child.stdout).decode(errors="replace").split())[-400:]
         raise ConfigError(f"HTCondor's configuration cannot be read: {said}")

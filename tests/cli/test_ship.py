@@ -104,3 +104,10 @@ def test_run_leaves_a_pipe_to_ship(shipper, tmp_path):
     os.mkfifo(pipe := tmp_path / "history")
     result = shipper("run", "--once", "--history", pipe, expect=2)
     assert f"{pipe} is a pipe, which cannot be followed. Give it to `ship`." in result.stderr
+
+
+def test_a_history_that_starts_with_a_huge_job_is_still_a_history(shipper):
+    data = record(*(f'Text{number} = "{"x" * 90_000}"' for number in range(15)), ClusterId=1) + record(
+        ClusterId=2
+    )
+    assert [job["ClusterId"] for job in shipper("ship", "-", input=data).json_lines()] == [1, 2]
