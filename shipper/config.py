@@ -57,7 +57,7 @@ def load(path: Path | None = None, **flags: Any) -> Settings:
         if isinstance(branch := tree.setdefault(table, {}) if table else tree, dict):
             branch[name] = given
     tree.setdefault("state_dir", _default_state_dir())
-    settings = convert(tree, Settings, str(path or "the defaults"), origins)
+    settings = convert(tree, Settings, str(path), origins)
     for url in settings.url:
         parse_url(url)
     if settings.timezone:
@@ -191,4 +191,7 @@ def _default_state_dir() -> Path:
     system = Settings().state_dir
     if os.geteuid() == 0 or system.exists():
         return system
-    return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "condor-shipper")
+    try:
+        return Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "condor-shipper").expanduser()
+    except RuntimeError:  # a container's user may have no home
+        return system

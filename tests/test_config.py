@@ -105,3 +105,11 @@ def test_the_reference_in_the_docs_is_up_to_date():
     assert configuration.PAGE.read_text(encoding="utf-8") == configuration.page(), (
         "python -m tests.generate.configuration"
     )
+
+
+def test_a_user_with_no_home_gets_the_systems_state_directory(load, monkeypatch):
+    for variable in ("HOME", "XDG_STATE_HOME"):
+        monkeypatch.delenv(variable, raising=False)
+    for function in ("getuid", "geteuid"):
+        monkeypatch.setattr(f"os.{function}", lambda: 54321)
+    assert load("").state_dir == Path("/var/lib/condor-shipper")
