@@ -54,7 +54,7 @@ def command(settings: Settings, paths: tuple[Path, ...], ads: tuple[BinaryIO, ..
                 continue
             metrics += [document.fields() for document in documents]
             remarks += [f"{d.where}: a rate needs the agent" for d in poll.orders.definitions if d.derivative]
-            for remark in remarks:
+            for remark in dict.fromkeys(remarks):
                 if not remark.startswith(str(STOCK)):
                     log.warning("%s.", remark)
     if metrics or not failures:

@@ -34,7 +34,7 @@ class Orders:
     ask_name: bool = False  # `pool` is only this agent's way to reach it
     slots: bool = False  # snapshots of slots are due
     wary: bool = False  # evaluating these ads has gone wrong lately
-    trial: bool = False  # no snapshots, and say which definitions lack their attribute
+    trial: bool = False  # no snapshots, and say which definitions no ad counts towards
 
 
 class Evaluating(NamedTuple):
@@ -109,10 +109,13 @@ class Cycle:
 
     def _remarks(self) -> Iterator[str]:
         for definition in self.orders.definitions:
+            if definition.regex or self.tally.matched(definition):
+                continue
             needed = references([definition.value]) if definition.value else {(definition.name or "").lower()}
-            missing = sorted(needed - self._names - {"", "currenttime"})
-            if missing and not definition.regex and not self.tally.matched(definition):
+            if missing := sorted(needed - self._names - {"", "currenttime"}):
                 yield f"{definition.where}: no ad has {' or '.join(missing)}"
+            else:
+                yield f"{definition.where}: no ad of this TargetType meets the Requirements and gives a value"
 
 
 def _batches(documents: Iterator[Document]) -> Iterator[Step]:

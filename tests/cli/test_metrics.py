@@ -1,6 +1,7 @@
 EFFICIENCY = """[ Name = strcat(RemoteUser, "-UserMemoryEfficiency"); Aggregate = "AVG";
   Value = real(MemoryUsage)/Memory*100; Requirements = MemoryUsage > 0.0; TargetType = "Machine"; ]
-[ Name = "Typo"; Value = Cpsu; TargetType = "Machine" ]"""
+[ Name = "Typo"; Value = Cpsu; TargetType = "Machine" ]
+[ Name = "Cpus"; TargetType = "Startd" ]"""
 
 
 def test_the_stock_set_over_a_dump_is_a_table(shipper, samples):
@@ -19,6 +20,7 @@ def test_given_definitions_are_the_only_ones_and_a_missing_attribute_is_named(sh
     (metric,) = result.json_lines()
     assert (metric["name"], round(metric["value"], 3)) == ("alice@example.org-UserMemoryEfficiency", 0.966)
     assert "site, line 3: no ad has cpsu" in result.stderr
+    assert "site, line 4: no ad of this TargetType" in result.stderr
 
 
 def test_on_a_pools_host_it_asks_the_collector_and_the_schedd(shipper, pool):
