@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
-from shipper.documents.metrics import LIFETIME_INTERVALS
 from shipper.records import Document
 
 T = TypeVar("T")
@@ -61,15 +60,14 @@ def reading(document: Document) -> Reading:
         raise Unfit("The metric has neither a finite value nor a text.")
     if not fields.get("name"):
         raise Unfit("The metric has no name.")
-    interval_seconds = fields.get("interval_seconds") or 60
     return Reading(
         name=fields["name"],
         value=int(value) if isinstance(value, bool) else value,
         labels=dict(sorted(fields.get("labels", {}).items())),
         pool=fields.get("pool") or "",
         seconds=datetime.fromisoformat(fields["@timestamp"]).timestamp(),
-        interval_seconds=interval_seconds,
-        lifetime_seconds=fields.get("lifetime_seconds", LIFETIME_INTERVALS * interval_seconds),
+        interval_seconds=fields["interval_seconds"],
+        lifetime_seconds=fields["lifetime_seconds"],
         ganglia={key: text for key, text in fields.get("ganglia", {}).items() if text},
         absent=absent,
     )
