@@ -38,6 +38,7 @@ def test_each_schedd_whose_jobs_may_be_missing_from_the_day_is_named(cluster):
         *beat("healthy", 30),
         metric("healthy", "ScheddListed", 5),
         metric("bare", "ScheddListed", 5),
+        metric("gone", "ScheddListed", 0, value=0),
         *beat("silent", 10),
         *beat("silent-after", 25),
         *beat("retired", -24 * 30),
