@@ -8,8 +8,8 @@ from typing import Any
 import orjson
 
 from shipper.agent.status import read_status
+from shipper.classads.names import custom_name
 from shipper.doctor.finding import Finding, from_error
-from shipper.documents.places import custom_name
 from shipper.errors import ShipperError
 from shipper.outputs import templates
 from shipper.outputs.connection import ClusterError, Connection, error_of

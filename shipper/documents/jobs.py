@@ -18,10 +18,10 @@ _UNIVERSES = dict(
 )
 
 
-def is_finished(ad: Ad) -> bool:
+def is_finished(ad: Ad, *, left_queue: bool) -> bool:
     """condor_q adds ServerTime: a job that has ended in the queue will reach the history later."""
     queued = "ServerTime" in ad[TOP] or "servertime" in ad[NUM]
-    return not queued and ad[TOP].get("JobStatus") in (_REMOVED, _COMPLETED)
+    return (left_queue or not queued) and ad[TOP].get("JobStatus") in (_REMOVED, _COMPLETED)
 
 
 def job_document(placer: Placer, ad: Ad, text: str, schedd: str) -> Document:

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from shipper.classads.names import custom_name
 from shipper.classads.secrets import MASK
-from shipper.documents.places import custom_name
 from shipper.documents.site_rules import SiteRules
 from shipper.records import Document, document
 from shipper.settings.attributes import Attributes

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from shipper.classads.names import custom_name as custom_name
+from shipper.classads.names import custom_name
 from shipper.classads.secrets import is_secret, mask, scrub
 from shipper.classads.values import Expression, Value
 from shipper.documents import catalog

@@ -72,7 +72,8 @@ class DumpConverter(AdConverter):
         def has(name: str) -> bool:
             return self.placer.value(ad, name) is not None
 
-        if is_finished(ad):
+        # A per-job history file is written when its job leaves the queue, whatever ServerTime the job claims.
+        if is_finished(ad, left_queue=self.origin.name.startswith("history.")):
             return "slotruns" if has("starterexitstatus") and not has("jobfinishedhookdone") else "jobs"
         return "runs" if has("epochwritedate") and has("jobstatus") and not has("servertime") else "pool"
 

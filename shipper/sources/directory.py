@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from shipper.settings import Settings
 from shipper.sources import blocks
 from shipper.sources.source import Location, Source
 
+_FILE_PREFIX = "history."
 _FILES_PER_BATCH = 200
 # A file that arrives during a listing can be missed by it, so the mark stays behind the clock.
 _OVERLAP_NS = 10 * 10**9
@@ -35,7 +37,7 @@ class Directory(Source):
     ) -> None:
         super().__init__(location)
         self._format = formats.named(location.format)
-        self._converter = self._format.converter(origin, settings)
+        self._converter = self._format.converter(replace(origin, name=_FILE_PREFIX), settings)
         self._mark_ns: int = (saved.get("position") or {}).get("mark_ns", int(since_seconds * 1e9))
         self._waiting: list[tuple[int, str]] = []  # newest first
         self._listed: set[tuple[int, str]] = set()
@@ -107,7 +109,7 @@ class Directory(Source):
         with os.scandir(self.location.path) as entries:
             for entry in entries:
                 with suppress(FileNotFoundError):
-                    is_record = entry.name.startswith("history.") and entry.is_file()
+                    is_record = entry.name.startswith(_FILE_PREFIX) and entry.is_file()
                     if is_record and entry.stat().st_ctime_ns >= self._mark_ns:
                         found.add((entry.stat().st_ctime_ns, entry.name))
         return found

@@ -4,14 +4,11 @@ import multiprocessing
 import os
 import pickle
 import signal
-import sys
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, suppress
 from itertools import cycle, islice
+from multiprocessing.connection import Connection
 from typing import Any
 
 from shipper.errors import ShipperError
@@ -19,68 +16,74 @@ from shipper.records import Document, Rejected
 from shipper.sources.blocks import Block
 
 _BLOCKS_PER_TASK = 4
+_TASKS_PER_WORKER = 2
+_BY_LENGTH: dict[int, Any] = {len(kind._fields): kind for kind in (Document, Rejected)}
 
 Converted = list[Document | Rejected]
+Convert = Callable[[Block], Converted]
 
-_convert: Callable[[Block], Converted]  # in a child
 
-
-def convert_in_order(
-    convert: Callable[[Block], Converted], source: Iterator[Block], workers: int
-) -> Iterator[Converted]:
-    with _deaths_explained(), ExitStack() as stack:
-        # Blocks and documents go through files in memory, at a third of the cost of the pool's pipes.
-        trays = [os.memfd_create("tray") for _ in range(2 * workers)]
+def convert_in_order(convert: Convert, source: Iterator[Block], workers: int) -> Iterator[Converted]:
+    with ExitStack() as stack:
+        # Blocks and documents go through files in memory, at a third of a pipe's cost.
+        trays = [os.memfd_create("tray") for _ in range(_TASKS_PER_WORKER * workers)]
         for tray in trays:
             stack.callback(os.close, tray)
-        pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _start, (convert,))
-        stack.callback(pool.shutdown, cancel_futures=True)
-        pending: deque[tuple[int, Future[int]]] = deque()
-        for tray in cycle(trays):
+        pipes: list[Connection] = []
+        for _ in range(workers):
+            pipes.append(_start_worker(convert, pipes, stack))
+        pending: deque[tuple[Connection, int]] = deque()
+        for pipe, tray in zip(cycle(pipes), cycle(trays)):
             if len(pending) == len(trays):
                 yield _result(*pending.popleft())
             if not (task := list(islice(source, _BLOCKS_PER_TASK))):
                 break
-            pending.append((tray, pool.submit(_work, tray, _put(tray, task))))
+            with suppress(ConnectionError):  # `_result` tells
+                pipe.send((tray, _put(tray, task)))
+            pending.append((pipe, tray))
         yield from (_result(*waiting) for waiting in pending)
 
 
-@contextmanager
-def _deaths_explained() -> Iterator[None]:
+def _start_worker(convert: Convert, earlier: list[Connection], stack: ExitStack) -> Connection:
+    ours, theirs = multiprocessing.Pipe()
+    worker = multiprocessing.get_context("fork").Process(
+        target=_serve, args=(convert, theirs, [*earlier, ours])
+    )
+    with theirs:
+        worker.start()
+    stack.callback(worker.join)
+    stack.callback(worker.kill)
+    return stack.enter_context(ours)
+
+
+def _serve(convert: Convert, pipe: Connection, parents_ends: list[Connection]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for end in parents_ends:  # so that the pipe ends when the parent does
+        end.close()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            tray, size = pipe.recv()
+            try:
+                # A named tuple takes several times longer to pickle than a plain one.
+                records = [tuple(record) for block in _take(tray, size) for record in convert(block)]
+            except ShipperError as error:
+                pipe.send(error)
+            else:
+                pipe.send(_put(tray, records))
+    os._exit(0)  # without flushing streams whose locks a thread of the parent may have held
+
+
+def _result(pipe: Connection, tray: int) -> Converted:
     try:
-        yield
-    except BrokenProcessPool:
+        size = pipe.recv()
+    except (EOFError, ConnectionError):
         raise ShipperError(
             "A process that converts records was killed, perhaps for lack of memory. "
             "Running this again is safe, and makes no duplicates."
         ) from None
-
-
-def _start(convert: Callable[[Block], Converted]) -> None:
-    global _convert
-    _convert = convert
-    # A child flushes this as it exits. Another thread of the parent may have held its lock during the fork.
-    sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
-
-
-def _work(tray: int, size: int) -> int:
-    # A named tuple takes several times longer to pickle than a plain one.
-    return _put(tray, [tuple(record) for block in _take(tray, size) for record in _convert(block)])
-
-
-def _result(tray: int, size: Future[int]) -> Converted:
-    records = _take(tray, size.result())
-    return [
-        (Document if len(record) == len(Document._fields) else Rejected)._make(record) for record in records
-    ]
+    if isinstance(size, ShipperError):
+        raise size
+    return [_BY_LENGTH[len(record)]._make(record) for record in _take(tray, size)]
 
 
 def _put(tray: int, content: object) -> int:

@@ -318,14 +318,16 @@ def test_no_job_is_lost_or_repeated_whatever_the_order_of_writes_reads_and_resta
 
 def test_a_directory_of_per_job_files_is_read_and_left_alone(tmp_path, monkeypatch):
     def finish(number):
-        (hidden := tmp_path / f".history.{number}.0.tmp").write_bytes(jobs(number).partition(b"***")[0])
+        (hidden := tmp_path / f".history.{number}.0.tmp").write_bytes(
+            jobs(number).partition(b"***")[0] + b"ServerTime = 1\n"
+        )
         return hidden
 
     monkeypatch.setattr("shipper.sources.directory._REST_PER_SCAN_SECOND", 0)
     finish(1).rename(tmp_path / "history.1.0")
     reader = Reader(tmp_path, "dump", Directory)
     unfinished = finish(2)
-    assert reader.read() == [1]
+    assert [document.kind for document in reader.documents()] == ["jobs"]
     unfinished.rename(tmp_path / "history.2.0")
     assert reader.read() == [2]
     later_ns = time.time_ns() + 60 * 10**9

@@ -70,6 +70,16 @@ _ROUTINE = re.compile(
     r"\s*\w+ = |Error file: |About to exec |Using (?:constraint|wrapper) |argv\[|\s*Done +Pre +Queued"
     r"|Node \S+ job completed|\*\* "
 )
+# Healthy pools log these: for most jobs, or at each start.
+_HARMLESS = (
+    "Failed to open '.update.ad'",
+    "Failed to write ToE tag",
+    "You can safely ignore the above error",
+    "ioctl(SIOCETHTOOL/GWOL) failed",
+    "Cannot determine rotationality",
+    "JavaDetect: failed",
+    "DockerAPI::detect() failed",
+)
 _JOBS = re.compile(
     rf"(?:\b[Jj]ob(?: id| ID)?:? \(?|^\(|, (?=\d+\.-?\d+\) deleted))({JOB_ID})(?!\.\d)"
     rf"|\(({JOB_ID})\.\d+\)",  # as DAGMan writes it
@@ -98,6 +108,8 @@ def level_of(shape: str, category: str) -> str:
     marked = category.startswith("D_ERROR") or category.endswith("D_FAILURE")
     if ":" in category and not marked:
         return "debug"
+    if shape.startswith(_HARMLESS):
+        return "info"
     lower = shape.lower()
     for word in ("warning", *_ERROR_WORDS):
         if word in lower:
