@@ -41,6 +41,7 @@ def test_each_header_is_taken_off_the_message(header, expected):
 @pytest.mark.parametrize(
     ("message", "level"),
     [
+        ("Failed to write ToE tag to .job.ad file (13): Permission denied", "info"),
         ("ERROR: no disk", "error"),
         ("Can't open directory", "error"),
         ("PERMISSION DENIED to bob from host 10.0.0.1", "error"),
