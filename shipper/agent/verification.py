@@ -38,7 +38,8 @@ _SELF_CHECK_BYTES = 100 * 2**20
 _IDLE_SELF_CHECK_SECONDS = 6 * 3600
 # The banner, and the lines that decide a job's id and index.
 _NAMING_LINES = re.compile(
-    rb"\n(?:\*\*\*|GlobalJobId |JobStatus |CompletionDate |EnteredCurrentStatus |EpochWriteDate ).*"
+    rb"\n(?:\*\*\*|GlobalJobId |ClusterId |ProcId |JobStatus |CompletionDate |EnteredCurrentStatus "
+    rb"|EpochWriteDate ).*"
 )
 
 Item = TypeVar("Item")

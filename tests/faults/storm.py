@@ -224,9 +224,11 @@ class Storm:
 
 def _numbered_records():
     """Real ads over and over, each with an id of its own: growing new ones would take most of the time."""
-    parts = [re.split(rb'(?m)(?<=^GlobalJobId = ").*(?="$)', record) for record in real_jobs(2000)]
-    for number, (before, after) in enumerate(cycle(parts)):
-        yield number, b"%bap1#%d.0#1%b" % (before, number, after)
+    rests = [
+        re.sub(rb"(?m)^(ClusterId|ProcId|GlobalJobId) = .*\n", b"", record) for record in real_jobs(2000)
+    ]
+    for number, rest in enumerate(cycle(rests)):
+        yield number, b'ClusterId = %d\nProcId = 0\nGlobalJobId = "ap1#%d.0#1"\n%b' % (number, number, rest)
 
 
 def _now():

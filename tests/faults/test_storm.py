@@ -38,6 +38,7 @@ def test_an_agent_that_saves_its_checkpoint_too_soon_is_caught(site, mutant, mon
     monkeypatch.setattr(site.shipper, "_options", mutated)
     outcome = Storm(site, Plan(500, 800_000, kills=5, outage=1), seed=3).run()
     assert outcome.lost > 0
+    assert outcome.extra == 0
 
 
 def test_a_cluster_of_three_loses_the_node_with_the_primary_shard_and_no_record(shipper):

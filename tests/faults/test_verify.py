@@ -46,6 +46,13 @@ def test_verify_is_not_misled_by_a_job_written_twice_torn_records_or_odd_spellin
     assert site.verify()["checked"] == 5
 
 
+def test_a_job_that_claims_the_id_of_an_indexed_one_is_still_missed(site):
+    site.write([job(1)])
+    site.run_once()
+    site.writer.append(job(2, GlobalJobId='"ap1#1.0#1"'))
+    assert site.verify(expect=1)["missing"] == 1
+
+
 def test_jobs_in_the_spool_or_not_yet_read_are_not_called_lost(site):
     site.write(jobs(1, 5))
     site.proxy.inject(faults.status(429))
