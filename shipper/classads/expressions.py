@@ -7,6 +7,7 @@ scope of small scalars: references are followed here, to a fixed depth.
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import classad2
@@ -34,6 +35,7 @@ _KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my"
 _READABLE = re.compile(
     r"(?:[\w \t\n!%&()*+,.:<>?^{|}~\[\]-]++|=(?:[?!]?=|(?<=[!<>]=))|/(?![/*]))*+", re.ASCII
 )
+_NUMBER = re.compile(r"[0-9](?<!\w.)[0-9]*+")
 _NAME = re.compile(r"[a-z_]\w*+(?:(?<=\btarget)\.\w++)?(?:\s*+\()?", re.ASCII)
 
 # An attribute's value by its name in lower case: None if the ad lacks it.
@@ -54,6 +56,19 @@ def compile_formula(text: str, *, trusted: bool = False) -> Formula:
     if len(text) > MAX_EXPRESSION_LENGTH:
         raise NoValueError(f"it is longer than {MAX_EXPRESSION_LENGTH} characters")
     code = (STRING.sub(" ", text) if '"' in text else text).lower()
+    references = _checked_references(_NUMBER.sub("0", code), trusted)
+    try:
+        tree = classad2.ExprTree(
+            text if trusted or "\\" not in text else re.sub(r'\\(?!"(?!\Z))', r"\\\\", text)
+        )
+    except Exception as error:  # the bindings raise several unrelated types
+        raise NoValueError("it is not a ClassAd expression") from error
+    return Formula(tree, references)
+
+
+@lru_cache(maxsize=_MEMO_FORMULAS)
+def _checked_references(code: str, trusted: bool) -> tuple[str, ...]:
+    """`code` is without its strings and numbers, which is all that many jobs' expressions differ in."""
     if not _READABLE.fullmatch(code):
         raise NoValueError(f"it holds {_READABLE.sub('', code, 1)[0]!r} outside a string")
     references = []
@@ -67,13 +82,7 @@ def compile_formula(text: str, *, trusted: bool = False) -> Formula:
             raise NoValueError(f"it calls {name}")
     if len(references) > MAX_REFERENCES:
         raise NoValueError(f"it has more than {MAX_REFERENCES} references")
-    try:
-        tree = classad2.ExprTree(
-            text if trusted or "\\" not in text else re.sub(r'\\(?!"(?!\Z))', r"\\\\", text)
-        )
-    except Exception as error:  # the bindings raise several unrelated types
-        raise NoValueError("it is not a ClassAd expression") from error
-    return Formula(tree, tuple(dict.fromkeys(references)))
+    return tuple(dict.fromkeys(references))
 
 
 class Evaluator:

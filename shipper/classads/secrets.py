@@ -83,7 +83,7 @@ def _has_hint(text: bytes) -> bool:
 
 @lru_cache(maxsize=1024)
 def _mask_short(text: str) -> str:
-    return mask(text)
+    return mask(text) if may_hold_secret(text) else text
 
 
 def mask_recurring(text: str) -> str:

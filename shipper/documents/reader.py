@@ -11,7 +11,7 @@ from shipper.documents.layout import Layout, layout_of
 from shipper.documents.places import BROKEN, MAX_TEXT_LENGTH, TOP, Ad, Entry, Places, new_ad
 
 _MEMO_CHARACTERS = 200_000
-_MEMO_LAYOUTS = 200
+_MEMO_LAYOUTS = 600
 _MAX_LAYOUT_NAMES = 1000
 
 
@@ -20,7 +20,6 @@ class AdReader:
 
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._layouts_in_order: dict[object, Layout | None] = {}
         self._layouts: dict[object, Layout | None] = {}
         self._entries: dict[str, Entry] = {}
         self._characters = 0
@@ -69,13 +68,12 @@ class AdReader:
 
     def _layout(self, plain: dict[str, Any]) -> Layout | None:
         in_order = (*plain,), (*map(type, plain.values()),)
-        if layout := self._layouts_in_order.get(in_order):
+        if layout := self._layouts.get(in_order):
             return layout
-        attributes = frozenset(zip(*in_order, strict=True))
-        if not (layout := self._layouts.get(attributes)):
-            layout = layout_of(self._places, zip(*in_order, strict=True))
-        for memo, key in (self._layouts, attributes), (self._layouts_in_order, in_order):
-            if len(memo) >= _MEMO_LAYOUTS:
-                del memo[next(iter(memo))]
-            memo.setdefault(key, layout)
+        names = frozenset(plain)  # the same names may come in another order
+        layout = self._layouts.get(names)
+        if not layout or layout.types != [*map(type, map(plain.__getitem__, layout.names))]:
+            if len(self._layouts) >= _MEMO_LAYOUTS:
+                self._layouts.clear()
+            layout = self._layouts[names] = self._layouts[in_order] = layout_of(self._places, *in_order)
         return layout

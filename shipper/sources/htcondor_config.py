@@ -1,7 +1,6 @@
 """HTCondor's own configuration. A child process reads it, because a syntax error there ends the process."""
 
 import json
-import os
 import pwd
 import socket
 import subprocess
@@ -22,7 +21,7 @@ def read() -> Mapping[str, str]:
     """Every setting, expanded, by its name in upper case. Empty where HTCondor is not configured."""
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-m", f"{__package__}.htcondor_params"],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             timeout=_TIMEOUT_SECONDS,
@@ -70,21 +69,3 @@ def with_defaults(settings: Settings, condor: Mapping[str, str]) -> Settings:
 
 def daemons(condor: Mapping[str, str]) -> set[str]:
     return set(condor.get("DAEMON_LIST", "").upper().replace(",", " ").split())
-
-
-def _print_settings() -> None:
-    named = os.environ.get("CONDOR_CONFIG", "ONLY_ENV")
-    if named != "ONLY_ENV" and not named.endswith("|") and not os.access(named, os.R_OK):
-        sys.exit(f"CONDOR_CONFIG names {named}, which is missing or unreadable")
-    import htcondor2
-
-    unconfigured = os.environ.get("CONDOR_CONFIG") == os.devnull
-    settings = {}
-    for name in () if unconfigured else htcondor2.param:
-        with suppress(KeyError, UnicodeError):
-            settings[name.upper()] = str(htcondor2.param[name])
-    sys.stdout.write("\n" + json.dumps(settings))
-
-
-if __name__ == "__main__":
-    _print_settings()

@@ -1,11 +1,14 @@
 """What the lab needs of the machine it runs on: a cache, ports, programs and patience."""
 
 import fcntl
+import itertools
 import os
+import random
 import shutil
 import socket
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -17,7 +20,8 @@ SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 _CACHE_HOME = "/var/cache" if IS_ROOT else os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
 CACHE = Path(os.environ.get("SHIPPER_TEST_CACHE") or Path(_CACHE_HOME, "condor-shipper-lab")).absolute()
 
-_ports_given = set()
+# Processes that test at the same time each go through the ports in an order of their own.
+_ports = itertools.cycle(random.SystemRandom().sample(range(10_000, 32_000), 22_000))
 
 
 class Unavailable(Exception):
@@ -47,13 +51,10 @@ def scratch(name):
 
 
 def free_port():
-    """A loopback port that nothing listens on, and that this process has not been given before."""
-    while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        if port not in _ports_given:
-            _ports_given.add(port)
+    """A loopback port that nothing listens on. It is below those that the kernel hands out by itself."""
+    for port in _ports:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
             return port
 
 
