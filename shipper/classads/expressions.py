@@ -25,16 +25,20 @@ _SCALARS = (int, bool, str)
 _HARMLESS_FUNCTIONS = frozenset(
     "ifthenelse isundefined iserror isstring isinteger isreal isboolean islist int real string bool "  # noqa: SIM905
     "floor ceil ceiling round pow log quantize min max sum avg size member identicalmember "
-    "strcat substr toupper tolower strcmp stricmp versioncmp interval "
-    "stringlistmember stringlistimember stringlistsize".split()
+    "strcat substr toupper tolower strcmp stricmp versioncmp interval".split()
 )
 # These give another answer each time, or build code that might.
 _UNREPEATABLE_FUNCTIONS = frozenset({"time", "currenttime", "daytime", "random", "eval"})
+# These come with htcondor2, which the agent keeps out of its main process.
+_HTCONDOR_FUNCTIONS = re.compile(
+    r"stringlist(?!sintersect).*|split(?!time).*|user(?:map|home)|.*(?:env|args|eachcontext|countmatches).*"
+)
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target"})
 # A comment could hide a quote from STRING; a lone "=" starts a nested ad, whose references we cannot see.
 _READABLE = re.compile(
     r"(?:[\w \t\n!%&()*+,.:<>?^{|}~\[\]-]++|=(?:[?!]?=|(?<=[!<>]=))|/(?![/*]))*+", re.ASCII
 )
+_MY = re.compile(rf"({STRING.pattern})|(?<![\w.])my\.", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9](?<!\w.)[0-9]*+")
 _NAME = re.compile(r"[a-z_]\w*+(?:(?<=\btarget)\.\w++)?(?:\s*+\()?", re.ASCII)
 
@@ -57,10 +61,12 @@ def compile_formula(text: str, *, trusted: bool = False) -> Formula:
         raise NoValueError(f"it is longer than {MAX_EXPRESSION_LENGTH} characters")
     code = (STRING.sub(" ", text) if '"' in text else text).lower()
     references = _checked_references(_NUMBER.sub("0", code), trusted)
+    if "my." in code:  # classad2 knows MY only in a process that has imported htcondor2
+        text = _MY.sub(r"\1", text)
+    if "\\" in text and not trusted:
+        text = re.sub(r'\\(?!"(?!\Z))', r"\\\\", text)
     try:
-        tree = classad2.ExprTree(
-            text if trusted or "\\" not in text else re.sub(r'\\(?!"(?!\Z))', r"\\\\", text)
-        )
+        tree = classad2.ExprTree(text)
     except Exception as error:  # the bindings raise several unrelated types
         raise NoValueError("it is not a ClassAd expression") from error
     return Formula(tree, references)
@@ -76,6 +82,8 @@ def _checked_references(code: str, trusted: bool) -> tuple[str, ...]:
         name = word.rstrip("( \t\n")
         if name == "currenttime" or (name != word and name in _UNREPEATABLE_FUNCTIONS):
             raise NoValueError(f"{name} would give another value at each replay")
+        if name != word and _HTCONDOR_FUNCTIONS.fullmatch(name):
+            raise NoValueError(f"the agent does not have {name}, though it has regexp and regexps")
         if name == word and name not in _KEYWORDS and "." not in name:
             references.append(name)
         elif name != word and not trusted and name not in _HARMLESS_FUNCTIONS and name not in _KEYWORDS:

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.formats.reader import job
+from tests.formats.reader import job, record
 
 
 @pytest.mark.parametrize(
@@ -13,7 +13,7 @@ from tests.formats.reader import job
         ("RequestMemory > 5 || TARGET.Memory > 5", "bool", True),
         ("Broken is error && Nothing is undefined", "bool", True),
         (r'strcat("C:\new","//",toUpper("a\"b"))', "str", r'C:\new//A"B'),
-        ('stringListMember("b","a, b")', "bool", True),
+        ('strcat("my.",My.RequestMemory)', "str", "my.128"),
     ],
 )
 def test_an_expression_is_stored_as_its_value(expression, group, value):
@@ -39,6 +39,7 @@ def test_an_expression_is_stored_as_its_value(expression, group, value):
         'eval(strcat("ti","me()"))',
         '/* " */ time() /* " */',
         "random(10)",
+        'stringListMember("b","a, b")',
         'regexp("(a+)+$","aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa!")',
         "[ a = strcat(b,b); b = strcat(c,c); c = 1 ].a",
         "1 + " * 999 + "1",
@@ -80,3 +81,8 @@ def test_the_text_that_one_ads_expressions_make_is_bounded():
     fields = job(*copies, "Sum = 1 + 1", Long=f'"{"x" * 4000}"')
     assert (len(fields["custom"]["str"]), len(fields["expr"])) == (1 + 250, 750)
     assert fields["custom"]["num"] == {"sum": 2}
+
+
+def test_my_is_known_in_a_process_that_has_not_imported_htcondor2(shipper):
+    (fields,) = shipper("ship", "-", input=record(DiskUsage=7, RequestDisk="MY.DiskUsage * 2")).json_lines()
+    assert fields["RequestDisk"] == 14

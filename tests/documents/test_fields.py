@@ -115,6 +115,7 @@ def test_a_site_drops_derives_and_pseudonymises(tmp_path):
     [
         ({"derive": {"Age": "time() - QDate"}}, "attributes.derive.Age .* time would give another value"),
         ({"derive": {"X": "“a”"}}, "attributes.derive.X .* '“'"),
+        ({"derive": {"X": "splitUserName(User)[0]"}}, "the agent does not have splitusername"),
         ({"derive": {"X": "1 +"}}, "attributes.derive.X .* not a ClassAd expression"),
         ({"derive": {"X": "size(Environment)"}}, "environment, which never leaves the host"),
         ({"pseudonymise": ("Owner",)}, "needs attributes.pseudonym_key_file"),

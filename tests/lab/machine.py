@@ -52,7 +52,8 @@ def scratch(name):
 
 def free_port():
     """A loopback port that nothing listens on. It is below those that the kernel hands out by itself."""
-    for port in _ports:
+    while True:
+        port = next(_ports)
         with socket.socket() as probe, suppress(OSError):
             probe.bind(("127.0.0.1", port))
             return port
