@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
@@ -57,6 +58,8 @@ def _start_worker(convert: Convert, earlier: list[Connection], stack: ExitStack)
 
 
 def _serve(convert: Convert, pipe: Connection, parents_ends: list[Connection]) -> None:
+    # Another thread of the parent may have held the lock of its streams during the fork.
+    sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for end in parents_ends:  # so that the pipe ends when the parent does
         end.close()
@@ -70,7 +73,7 @@ def _serve(convert: Convert, pipe: Connection, parents_ends: list[Connection]) -
                 pipe.send(error)
             else:
                 pipe.send(_put(tray, records))
-    os._exit(0)  # without flushing streams whose locks a thread of the parent may have held
+    os._exit(0)  # without flushing those streams
 
 
 def _result(pipe: Connection, tray: int) -> Converted:
