@@ -43,8 +43,11 @@ def cores(bench):
 
 
 def index(bench):
-    for shape, options in list(SHAPES.items())[:2]:
-        for count in (10_000, bench.scaled(100_000)):  # the first also warms the server for both
+    """Both programs meet a server that has just started, and then one whose Java code has been compiled."""
+    for state, count in (("cold", 10_000), ("warm", bench.scaled(100_000))):
+        if state == "warm":
+            _warm(bench)
+        for shape, options in list(SHAPES.items())[:2]:
             cluster = Cluster(bench.url)
             file = history.write(bench.directory / "history", count, seed=bench.seed, **options)
             theirs = meter.run(adstash.invocation(file, bench.url, bench.directory, f"{cluster.prefix}-peer"))
@@ -53,7 +56,7 @@ def index(bench):
             our_bytes = _bytes_each(cluster, cluster.pattern("jobs"), count)
             cluster.clean()
             yield (
-                f"{shape}, {count:,} ads",
+                f"{shape}, {count:,} ads, {state}",
                 {
                     "ads_per_second": round(count / ours.wall_seconds),
                     "adstash": round(count / theirs.wall_seconds),
@@ -85,6 +88,14 @@ def backfill(bench):
                 "verify_seconds": round(verified.wall_seconds, 1),
             },
         )
+
+
+def _warm(bench):
+    file = history.write(bench.directory / "history", 50_000, seed=bench.seed + 1)
+    for _ in range(6):
+        cluster = Cluster(bench.url)
+        meter.run(bench.command("ship", file, *cluster.flags))
+        cluster.clean()
 
 
 def _bytes_each(cluster, indices, count):

@@ -31,6 +31,8 @@ def _settings(table, fields):
     order = {"index.sort.field": "ClusterId"} if table == "jobs" else {}
     return order | {
         "index.codec": "best_compression",
+        # No refresh each second while nobody searches. The first search then waits for one.
+        "index.search.idle.after": "2s",
         "index.mapping.ignore_malformed": True,
         "index.mapping.total_fields.limit": _FIELD_LIMIT,
         # A search that names no field would otherwise try them all, and pass the limit on clauses.

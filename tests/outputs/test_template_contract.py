@@ -32,6 +32,7 @@ SETTINGS = {
     "index.mapping.ignore_malformed",
     "index.mapping.total_fields.limit",
     "index.query.default_field",
+    "index.search.idle.after",
     "index.sort.field",
     "number_of_shards",
     "auto_expand_replicas",
