@@ -7,8 +7,9 @@ scope of small scalars: references are followed here, to a fixed depth.
 import math
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import classad2
 
@@ -20,7 +21,10 @@ MAX_REFERENCE_DEPTH = 8
 MAX_OPERAND_LENGTH = 4000
 MAX_TEXT_OF_AN_AD = 1_000_000  # characters in all its results: a short reference can copy a long string
 
-_MEMO_FORMULAS = 400
+_MEMO_FORMULAS = 1000
+_USES_WORTH_A_TREE = 100
+_TEXT_ATTRIBUTE = "formula text"  # no expression that we pass on can name it
+_EVAL_TEXT = classad2.ExprTree(f"eval('{_TEXT_ATTRIBUTE}')")
 _SCALARS = (int, bool, str)
 _HARMLESS_FUNCTIONS = frozenset(
     "ifthenelse isundefined iserror isstring isinteger isreal isboolean islist int real string bool "  # noqa: SIM905
@@ -50,9 +54,25 @@ class NoValueError(Exception):
     """The expression is not safe to evaluate, or cannot be parsed."""
 
 
-class Formula(NamedTuple):
-    tree: Any
+@dataclass(slots=True)
+class Formula:
+    """classad2 never frees some 500 bytes of each tree that it parses for Python. So a formula gets its own
+    tree only once it has proved common. Until then, the ClassAd function `eval` parses it at each use."""
+
+    text: str  # in the new syntax
     references: tuple[str, ...]
+    tree: Any = None
+    uses: int = 0
+
+    def evaluate(self, scope: Any) -> Any:
+        if self.tree is not None:
+            return self.tree.eval(scope)
+        self.uses += 1
+        scope[_TEXT_ATTRIBUTE] = self.text
+        result = _EVAL_TEXT.eval(scope)
+        if self.uses >= _USES_WORTH_A_TREE and result is not classad2.Value.Error:
+            self.tree = classad2.ExprTree(self.text)
+        return result
 
 
 def compile_formula(text: str, *, trusted: bool = False) -> Formula:
@@ -66,10 +86,9 @@ def compile_formula(text: str, *, trusted: bool = False) -> Formula:
     if "\\" in text and not trusted:
         text = re.sub(r'\\(?!"(?!\Z))', r"\\\\", text)
     try:
-        tree = classad2.ExprTree(text)
+        return Formula(text, references, classad2.ExprTree(text) if trusted else None)
     except Exception as error:  # the bindings raise several unrelated types
         raise NoValueError("it is not a ClassAd expression") from error
-    return Formula(tree, references)
 
 
 @lru_cache(maxsize=_MEMO_FORMULAS)
@@ -108,8 +127,12 @@ class Evaluator:
         self._lookup = lookup
         self._known, self._characters = {}, 0
         if len(self._formulas) > _MEMO_FORMULAS:
-            self._formulas.clear()
-            self._scope, self._in_scope = classad2.ClassAd(), {}
+            common = [(text, formula) for text, formula in self._formulas.items() if formula and formula.tree]
+            self._formulas = dict(common[-_MEMO_FORMULAS // 2 :])
+        if len(self._in_scope) > _MEMO_FORMULAS:
+            for name in self._in_scope:
+                del self._scope[name]
+            self._in_scope.clear()
 
     def value(self, source: str | Formula, name: str = "") -> Value | None:
         """None if it is undefined, an error or not safe. Given its `name`, it is evaluated only once."""
@@ -134,7 +157,7 @@ class Evaluator:
                     operand = known[name] = self._operand(operand, depth)
                 if in_scope.get(name) is not operand:
                     self._scope[name] = in_scope[name] = operand
-            result = formula.tree.eval(self._scope)
+            result = formula.evaluate(self._scope)
         except Exception as error:  # the bindings raise several unrelated types
             raise NoValueError from error
         if type(result) is str:

@@ -1,6 +1,9 @@
+from pathlib import Path
+
 import pytest
 
-from tests.formats.reader import job, record
+from shipper.classads.expressions import Evaluator
+from tests.formats.reader import convert, job, record
 
 
 @pytest.mark.parametrize(
@@ -86,3 +89,23 @@ def test_the_text_that_one_ads_expressions_make_is_bounded():
 def test_my_is_known_in_a_process_that_has_not_imported_htcondor2(shipper):
     (fields,) = shipper("ship", "-", input=record(DiskUsage=7, RequestDisk="MY.DiskUsage * 2")).json_lines()
     assert fields["RequestDisk"] == 14
+
+
+def test_an_expression_means_the_same_once_it_has_become_common():
+    text = "".join(record(N=n, X='strcat("a\\b",MY.N + 1)', Y="N +") for n in range(300))
+    fields = [document.fields() for document in convert(text)[0]]
+    assert [job["custom"]["str"]["x"] for job in fields] == [f"a\\b{n + 1}" for n in range(300)]
+    assert all(job["expr"] == {"y": "N +"} for job in fields)
+
+
+def test_expressions_that_never_come_again_leave_no_memory_behind():
+    def resident_kb():
+        return int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0])
+
+    evaluator, sizes = Evaluator(), []
+    for round in range(2):
+        for number in range(round * 50_000, (round + 1) * 50_000):
+            evaluator.enter({"a": 1}.get)
+            assert evaluator.value(f"a + {number}") == number + 1
+        sizes.append(resident_kb())
+    assert sizes[1] - sizes[0] < 4000  # a tree for each would take 23,000
