@@ -18,6 +18,8 @@ from typing import Any, Self
 from shipper.errors import ShipperError
 
 _PR_SET_PDEATHSIG = 1
+# The bindings never free a part of each ad that they make.
+_LIFETIME_SECONDS = 600
 
 # A function of a module, or "module:function", which spares the caller that module's imports.
 Function = Callable[..., Any] | str
@@ -34,13 +36,14 @@ def call(function: Function, *arguments: Any, timeout_seconds: float) -> Any:
 
 
 class Worker:
-    """A child that starts at the first call, and again after a call that killed it.
+    """A child that starts at the first call, and again after a call that killed it or once it is old.
 
     Linux ends it when the thread that made that call ends. Only `interrupt` is for other threads.
     """
 
     def __init__(self) -> None:
         self.interrupted = False
+        self._started_at = 0.0
         self._child: tuple[subprocess.Popen[bytes], Connection] | None = None
 
     def __enter__(self) -> Self:
@@ -57,7 +60,10 @@ class Worker:
     def stream(self, function: Function, *arguments: Any, timeout_seconds: float) -> Iterator[Any]:
         """What a generator function yields, as it comes. The timeout is for all the waiting."""
         deadline = time.monotonic() + timeout_seconds
-        process, pipe = self._child = self._child or _spawn()
+        if self._child is None or time.monotonic() - self._started_at > _LIFETIME_SECONDS:
+            self.close()
+            self._child, self._started_at = _spawn(), time.monotonic()
+        process, pipe = self._child
         last = False
         try:
             if self.interrupted:

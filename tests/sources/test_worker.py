@@ -58,3 +58,10 @@ def test_a_busy_child_dies_with_its_parent(wait_for):
         child = int(parent.stderr.readline())
         parent.kill()
     assert wait_for(lambda: not is_running(child))
+
+
+def test_an_old_child_is_replaced_so_that_the_bindings_leaks_do_not_add_up(monkeypatch):
+    with Worker() as worker:
+        first, second = (worker.call("os:getpid", timeout_seconds=60) for _ in range(2))
+        monkeypatch.setattr("shipper.sources.worker._LIFETIME_SECONDS", 0)
+        assert first == second != worker.call("os:getpid", timeout_seconds=60)
