@@ -16,7 +16,14 @@ _RUNS = 5
 
 def answers(bench):
     cluster = Cluster(bench.url)
-    bench.shipper("ship", *SAMPLES.glob("spool/*"), *SAMPLES.glob("log/*"), *cluster.flags)
+    bench.shipper(
+        "ship",
+        *SAMPLES.glob("spool/*"),
+        *SAMPLES.glob("log/*"),
+        "--schedd",
+        "ap1.example.org",
+        *cluster.flags,
+    )
     with Pool() as pool:
         bench.shipper("run", "--once", *cluster.flags, env=pool.env)
         cases = {
