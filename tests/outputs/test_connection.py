@@ -90,7 +90,7 @@ def test_another_server_takes_extra_headers_and_the_same_credentials(monkeypatch
         (http_reply(200, b'{"errors":fa'), None, "JSON that is cut off"),
         (http_reply(200, b"{}", "Content-Length: 99"), None, "cut off"),
         (http_reply(200, b"2\r\n{}\r\n", "Transfer-Encoding: chunked"), None, "cut off"),
-        (http_reply(200, gzip.compress(b"{}")[:12], "Content-Encoding: gzip"), None, "HTTP 200 with"),
+        (http_reply(200, gzip.compress(b"{}", mtime=0)[:12], "Content-Encoding: gzip"), None, "HTTP 200 with"),
         (http_reply(302, b"{}", "Location: /login?state=x"), None, "redirects to '/login', and"),
         (http_reply(400, b"<html>"), None, "HTTP 400 with an HTML page"),
         (http_reply(404, b"<html>"), None, "HTTP 404 with an HTML page"),
