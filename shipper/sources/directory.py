@@ -1,4 +1,4 @@
-"""Reads a directory in which HTCondor puts one finished file for each job or run."""
+"""Reads a directory in which HTCondor puts one finished file for each job."""
 
 import os
 import time
@@ -11,7 +11,7 @@ from typing import Any
 
 from shipper import formats
 from shipper.formats.format import Origin
-from shipper.records import Document, Rejected
+from shipper.records import Document, Gap, Rejected
 from shipper.settings import Settings
 from shipper.sources import blocks
 from shipper.sources.source import Location, Source
@@ -82,14 +82,19 @@ class Directory(Source):
         else:
             files = [file for file in self._waiting[:_FILES_PER_BATCH] if file[0] >= self._started_ns]
         records: list[Document | Rejected] = []
-        done = set()
+        done, deleted = set(), []
         for file in reversed(files):
             try:
-                with suppress(FileNotFoundError):  # the directory is for other consumers too, which delete
-                    records += self._convert(self.location.path / file[1])
-                done.add(file)
+                records += self._convert(self.location.path / file[1])
+            except FileNotFoundError:  # the directory is for other consumers too, which delete
+                deleted.append(file)
             except OSError as error:
                 self._error = str(error)
+                continue
+            done.add(file)
+        if deleted:
+            reason = f"{len(deleted)} files, such as {deleted[0][1]!r}, were deleted unread"
+            self.gaps.append(Gap(str(self.location.path), reason, deleted[0][0] / 1e9, deleted[-1][0] / 1e9))
         if not done:
             return None
         part = slice(-_FILES_PER_BATCH, None) if backfill else slice(_FILES_PER_BATCH)
@@ -125,4 +130,5 @@ class Directory(Source):
                 partial(os.pread, file.fileno()), self._format.boundary, final=True
             ):
                 records += blocks.convert(self._converter, self._format.boundary, block)
-        return records
+        # HTCondor does not sync the file before it renames it.
+        return records or [Rejected(f"{path.name!r} holds no record", "")]

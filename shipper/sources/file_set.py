@@ -50,35 +50,44 @@ class FileSet:
             if stat.st_mtime >= since_seconds or path == self.live
         ]
         still_finished = self.finished & {rotation.fingerprint(stat) for _, stat in listed}
-        known, identified = set(self.tails), {tail for tail in self.tails if tail.position.identity}
+        for tail in self.tails:
+            if tail.is_open:
+                tail.identify()
+        # The inode of a closed file proves nothing: the next new file may be given the same.
+        known = {tail for tail in self.tails if tail.is_open or tail.position.identity}
         was_stopped = any(not tail.is_open for tail in self.tails[-1:])
         present: list[Tail] = []
         try:
             present.extend(self._match(listed, still_finished))
         except RenamedError:
-            for tail in set(present) - known:
+            for tail in set(present).difference(self.tails):
                 tail.close()
             raise
 
-        # The oldest backup is deleted first. So while any file that we knew exists, none after it is missing.
-        lost_track = (
-            bool(identified or self.finished) and not still_finished and identified.isdisjoint(present)
-        )
         listed_tails = set(present)
         gone = [tail for tail in self.tails if tail not in listed_tails]
-        gaps = list(
-            self._gaps(gone, [tail for tail in present if tail not in identified], lost_track, was_stopped)
-        )
+        gaps = self.unread(tail for tail in gone if not tail.is_open and tail.position.name != self.live.name)
+        if self.tails:
+            new = [tail for tail in present if tail not in known]
+            all_replaced = bool(known or self.finished) and not still_finished and known.isdisjoint(present)
+            gaps += self._gaps_after_newest(new, all_replaced or self._lost_track(present), was_stopped)
         for tail in gone:
             tail.position.name = ""
         self.tails = [tail for tail in gone if tail.is_open] + present
         self.finished = still_finished
+        for tail in self.tails:
+            if tail.is_open and tail.position.name != self.live.name:
+                tail.measure()
         return gaps
 
     def gap(self, tail: Tail, what: str, end_seconds: float | None = None) -> Gap:
         start_seconds = tail.position.last_seconds
         reason = f"{tail.position.name or 'a backup'} {what}"
         return Gap(str(self.live), reason, start_seconds, max(end_seconds or time.time(), start_seconds))
+
+    def unread(self, deleted: Iterable[Tail]) -> list[Gap]:
+        what = "was deleted before it could be read"
+        return [self.gap(tail, what, tail.modified_seconds()) for tail in deleted if tail.unread_bytes()]
 
     def _match(self, listed: list[tuple[Path, os.stat_result]], finished: set[str]) -> Iterator[Tail]:
         """For each file that is still to be read, the tail that reads it: one that we know, or a new one."""
@@ -111,7 +120,6 @@ class FileSet:
             by_inode.is_open or (not keep_open and by_inode.position.modified_ns == new.modified_ns)
         ):
             return by_inode
-        # An inode proves nothing once its file is closed: the next new file may be given the same.
         found = self._new_tail(new)
         try:
             if not found.open(path):
@@ -131,16 +139,21 @@ class FileSet:
             found.close()
         return found
 
-    def _gaps(self, gone: list[Tail], new: list[Tail], lost_track: bool, was_stopped: bool) -> Iterator[Gap]:
-        for tail in gone:
-            position = tail.position
-            if not tail.is_open and position.name != self.live.name and position.offset < position.size:
-                yield self.gap(tail, "was deleted before it could be read", position.modified_ns / 1e9)
-        if not self.tails:
-            return
+    def _lost_track(self, present: list[Tail]) -> bool:
+        """The oldest backup is deleted first, so while the newest file that we knew exists, later ones do."""
+        newest = self.tails[-1]
+        if newest not in present:
+            return True
+        later = present[present.index(newest) + 1 :]
+        return any(
+            tail not in self.tails and rotation.clock_went_back(newest.position.name, tail.position.name)
+            for tail in later
+        )
+
+    def _gaps_after_newest(self, new: list[Tail], lost_track: bool, was_stopped: bool) -> Iterator[Gap]:
         newest = self.tails[-1]
         counted = [tail for tail in dict.fromkeys([newest, *new]) if tail.position.sequence is not None]
-        if was_stopped and (lost_track or (newest in gone and newest.position.name == self.live.name)):
+        if was_stopped and lost_track:
             what = "was rotated away or replaced while the agent was stopped"
             yield self.gap(newest, what, new[0].first_seconds() if new else None)
         elif newest in counted:

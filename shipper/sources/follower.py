@@ -1,6 +1,5 @@
 """Follows a file through its rotations. There is one follower for every kind of file."""
 
-import os
 import time
 from collections.abc import Mapping
 from functools import partial
@@ -24,6 +23,7 @@ SETTLE_SECONDS = 30
 _RESCAN_SECONDS = 60
 _RETRY_SECONDS = 5
 _NEARLY_FULL = 0.1
+_MAX_OPEN_DELETED = 200  # a day of a busy schedd's history, and far fewer than a process may have open
 
 
 class Follower(Source):
@@ -48,7 +48,7 @@ class Follower(Source):
             for position in positions:
                 position.offset = position.witness = 0
         self._is_first_scan = not state or self._since_seconds < bound
-        self._resumed = set(self._files.tails)
+        self._unwatched = set(self._files.tails)  # these may have grown since their size was noted
         self._scanned_at = -float("inf")
         self._live_inode: int | None = None
         self._behind_since: float | None = None
@@ -77,6 +77,7 @@ class Follower(Source):
             except OSError as error:
                 self._listing_error = str(error)
             self._live_inode, self._scanned_at = inode, time.monotonic()
+            self._release([tail for tail in self._files.tails if tail.error])
 
     def has_work(self, *, backfill: bool) -> bool:
         return any(tail.has_news() or self._has_settled(tail) for tail in self._open_tails(backfill))
@@ -101,7 +102,8 @@ class Follower(Source):
     def state(self) -> dict[str, Any]:
         files = msgspec.to_builtins([tail.position for tail in self._files.tails])
         position = {"path": str(self.location.path), "since_seconds": self._since_seconds, "files": files}
-        return {"position": position, "finished": sorted(self._files.finished)}
+        # In this order, a crash between the two only has files read again.
+        return {"finished": sorted(self._files.finished), "position": position}
 
     def progress(self) -> dict[str, Any]:
         live = next((tail for tail in self._files.tails if self._is_live(tail)), None)
@@ -116,29 +118,31 @@ class Follower(Source):
         }
 
     def release_deleted(self) -> None:
-        for tail in [tail for tail in self._files.tails if tail.is_open and not tail.stat().st_nlink]:
-            disk = os.statvfs(self.location.path.parent)
-            if disk.f_bavail < disk.f_blocks * _NEARLY_FULL:
-                if tail.unread_bytes():
-                    what = "was deleted unread while the spool was full"
-                    self.gaps.append(self._files.gap(tail, what, tail.modified_seconds()))
-                self._files.drop(tail)
+        self._unwatched = set(self._files.tails)
+        self._release(self._files.tails)
 
     def close(self) -> None:
         for tail in self._files.tails:
             tail.close()
 
+    def _release(self, stuck: list[Tail]) -> None:
+        deleted = [tail for tail in stuck if tail.is_open and not tail.stat().st_nlink]
+        while deleted and (len(deleted) > _MAX_OPEN_DELETED or deleted[0].free_share() < _NEARLY_FULL):
+            self.gaps += self._files.unread(deleted[:1])
+            self._files.drop(deleted.pop(0))
+
     def _read(self, tail: Tail) -> list[Document | Rejected] | None:
         position = tail.position
         if tail.has_news():
             if not tail.is_intact():
-                if tail in self._resumed or position.offset < position.size:
+                if tail in self._unwatched or position.offset < position.size:
                     what = "was truncated before all of it was read"
                     self.gaps.append(self._files.gap(tail, what, tail.first_seconds()))
                 tail.rewind()
-            self._resumed.discard(tail)
+            self._unwatched.discard(tail)
             if not position.offset:
-                formats.require(self.location.format, tail.bytes_at(blocks.START_BYTES, 0), position.name)
+                start = tail.bytes_at(blocks.START_BYTES, 0)
+                formats.require(self.location.format, start, position.name or "a backup")
             records, tail.error = tail.read(), ""
             if records is not None:
                 return records

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from stat import S_ISREG
 
-_BACKUP_SUFFIX = r"(?:\.(?:old|\d+|\d{8}T\d{6}))?"
+_TIME = r"\d{8}T\d{6}"
+_BACKUP_SUFFIX = rf"(?:\.(?:old|\d+|{_TIME}))?"
 _LISTING_TRIES = 5
 
 
@@ -18,6 +19,11 @@ def family(live: Path) -> list[tuple[Path, os.stat_result]]:
         if _inodes(before) == _inodes(found):
             break
     return sorted(found.items(), key=lambda file: (file[0] == live, file[1].st_mtime_ns, file[0]))
+
+
+def clock_went_back(older_name: str, newer_name: str) -> bool:
+    """HTCondor goes by the time in the name, so it then deletes its newest backups and keeps older ones."""
+    return newer_name < older_name and all(re.search(rf"\.{_TIME}$", n) for n in (older_name, newer_name))
 
 
 def fingerprint(stat: os.stat_result) -> str:

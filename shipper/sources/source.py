@@ -43,14 +43,14 @@ class Source(ABC):
 
     @abstractmethod
     def state(self) -> dict[str, Any]:
-        """What to save, by part, once all that was read is durable."""
+        """What to save, by part and in this order, once all that was read is durable."""
 
     @abstractmethod
     def progress(self) -> dict[str, Any]:
         """For `status`."""
 
     def release_deleted(self) -> None:  # noqa: B027
-        """Reading has stopped: give back the space of deleted files, if their disk needs it."""
+        """Reading has stopped: close deleted files, if their disk needs it or they are many."""
 
     def close(self) -> None:  # noqa: B027
         pass

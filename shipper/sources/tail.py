@@ -54,7 +54,7 @@ class Tail:
         try:
             self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
             if self.stat().st_ino == self.position.inode:
-                self.position.identity, self.position.sequence = self._head() or ("", None)
+                self.identify()
                 return True
         except FileNotFoundError:
             pass
@@ -78,6 +78,19 @@ class Tail:
     def stat(self) -> os.stat_result:
         return os.fstat(self._descriptor)
 
+    def measure(self) -> os.stat_result:
+        """Note its size in the position, which is all that is left of a file that is deleted unread."""
+        position, stat = self.position, self.stat()
+        if (position.size, position.modified_ns) != (stat.st_size, stat.st_mtime_ns):
+            position.size, position.modified_ns = stat.st_size, stat.st_mtime_ns
+            self._changed_at = time.monotonic()
+        return stat
+
+    def identify(self) -> None:
+        """A file has no identity until its first record is whole."""
+        if not self.position.identity:
+            self.position.identity, self.position.sequence = self._head() or ("", None)
+
     def bytes_at(self, size: int, offset: int) -> bytes:
         return os.pread(self._descriptor, size, offset)
 
@@ -90,6 +103,11 @@ class Tail:
 
     def unread_bytes(self) -> int:
         return max((self.stat().st_size if self.is_open else self.position.size) - self.position.offset, 0)
+
+    def free_share(self) -> float:
+        """Of the file's disk."""
+        disk = os.fstatvfs(self._descriptor)
+        return disk.f_bavail / disk.f_blocks if disk.f_blocks else 1
 
     def quiet_seconds(self) -> float:
         return max(time.monotonic() - self._changed_at, time.time() - self.position.modified_ns / 1e9)
@@ -112,10 +130,7 @@ class Tail:
 
     def read(self, *, final: bool = False) -> list[Document | Rejected] | None:
         """None once it has caught up."""
-        position, stat = self.position, self.stat()
-        if (position.size, position.modified_ns) != (stat.st_size, stat.st_mtime_ns):
-            position.size, position.modified_ns = stat.st_size, stat.st_mtime_ns
-            self._changed_at = time.monotonic()
+        position, stat = self.position, self.measure()
         converter = self._converter or (self._start(final) if stat.st_size > position.offset else None)
         if converter and self._converted < position.offset:
             self._read_again(converter)
@@ -154,11 +169,11 @@ class Tail:
         return head(self.bytes_at(_HEAD_BYTES, 0)) or head(self.bytes_at(blocks.START_BYTES, 0))
 
     def _start(self, final: bool) -> Converter | None:
+        self.identify()
         if not self.position.identity:
-            head = self._head() or (Head(f"{zlib.crc32(self.bytes_at(_HEAD_BYTES, 0)):x}") if final else None)
-            if head is None:
+            if not final:
                 return None
-            self.position.identity, self.position.sequence = head
+            self.position.identity = f"{zlib.crc32(self.bytes_at(_HEAD_BYTES, 0)):x}"
         self._converter = self._new_converter()
         self._converted = 0 if self._format.joins else self.position.offset
         return self._converter

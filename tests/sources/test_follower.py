@@ -198,6 +198,120 @@ def test_files_rotated_away_unseen_are_a_gap(reader, path, stopped, live_was):
     assert [gap.end_seconds >= START + 7 for gap in reader.gaps] == [True]
 
 
+def open_files():
+    return len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+
+
+def rotate_under_a_waiting_reader(reader, writer, numbers):
+    """As with a full spool: each file is opened as soon as it is made, and none is read."""
+    for number in numbers:
+        writer.path.touch()
+        reader.source.look(changed=True)
+        append(writer.path, jobs(number))
+        writer.rotate()
+        reader.source.look(changed=True)
+        reader.source.release_deleted()
+
+
+def test_deleted_files_that_were_held_open_unread_are_gaps_after_a_restart(reader, path):
+    rotate_under_a_waiting_reader(reader, Writer(path, rotations=1), [1, 2, 3])
+    reader.restart()
+    assert reader.read() == [3]
+    assert [gap.reason for gap in reader.gaps] == ["a backup was deleted before it could be read"] * 2
+
+
+def test_a_reader_that_waits_holds_only_so_many_deleted_files_open(reader, path, monkeypatch):
+    monkeypatch.setattr(follower, "_NEARLY_FULL", 0)
+    monkeypatch.setattr(follower, "_MAX_OPEN_DELETED", 3)
+    rotate_under_a_waiting_reader(reader, Writer(path, rotations=1), range(1, 7))
+    assert (reader.read(), len(reader.gaps)) == ([3, 4, 5, 6], 2)
+
+
+def test_deleted_files_of_the_wrong_kind_are_let_go_when_their_disk_fills(reader, path, monkeypatch):
+    monkeypatch.setattr(follower, "_NEARLY_FULL", 2)
+    before = open_files()
+    path.write_bytes(b"one\ntwo\nthree\nfour\n")
+    reader.read()
+    path.unlink()
+    reader.read()
+    assert (open_files(), reader.source.error, len(reader.gaps)) == (before, "", 1)
+
+
+def test_a_file_that_was_truncated_while_reading_waited_is_a_gap(reader, path):
+    append(path, jobs(1))
+    assert reader.read() == [1]
+    append(path, jobs(2))
+    reader.source.release_deleted()
+    path.write_bytes(jobs(3))
+    assert reader.read() == [3]
+    assert [gap.reason for gap in reader.gaps] == ["history was truncated before all of it was read"]
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_rotations_within_a_second_overwrite_a_backup_and_are_a_gap(reader, path, stopped, settled):
+    append(path.with_suffix(".20270101T000000"), jobs(1))
+    append(path, jobs(2))
+    assert reader.read() == [1, 2]
+    if stopped:
+        reader.restart()
+    for number in (3, 4, 5):
+        path.replace(path.with_suffix(".20270101T000001"))
+        append(path, jobs(number))
+    assert reader.read() == [4, 5]
+    assert [gap.end_seconds for gap in reader.gaps] == [START + 4]
+
+
+def test_when_clocks_go_back_htcondor_deletes_the_newest_backup_and_that_is_a_gap(reader, path):
+    append(path, jobs(1))
+    assert reader.read() == [1]
+    reader.stop()
+    path.rename(summer := path.with_suffix(".20261025T025500"))
+    os.utime(summer, (START, START))
+    append(path.with_suffix(".20261025T021500"), jobs(3))  # Job 2 was in .20261025T020500.
+    append(path, jobs(4))
+    reader.start()
+    assert reader.read() == [3, 4]
+    assert [(gap.start_seconds, gap.end_seconds) for gap in reader.gaps] == [(START + 1, START + 3)]
+
+
+def test_a_backup_that_htcondor_never_deletes_hides_no_gap(reader, path, settled):
+    append(path.with_suffix(".old"), jobs(1))
+    writer = Writer(path, max_bytes=1, rotations=1)
+    writer.append(jobs(2))
+    assert reader.read() == [1, 2]
+    writer.extend(jobs(number) for number in (3, 4, 5))
+    assert (reader.read(), len(reader.gaps)) == ([4, 5], 1)
+
+
+def test_a_crash_between_two_checkpoints_does_not_hide_what_an_earlier_since_asks_for(path, settled):
+    append(path.with_suffix(".old"), jobs(1, 2))
+    reader = Reader(path)
+    reader.source, reader.saved = None, {}
+    reader.start(since=START + 2)
+    assert reader.read() == [2]
+    reader.restart(since=START)
+    first, state = next(iter(reader.source.state().items()))
+    reader.saved[first] = state
+    reader.start(since=START)
+    assert reader.read() == [1, 2]
+
+
+@pytest.mark.parametrize("name", ["spool/history", "spool/epoch_history", "log/EventLog.3", "log/SchedLog"])
+def test_crlf_and_a_byte_order_mark_change_no_document(tmp_path, samples, name):
+    data = (samples / name).read_bytes()
+    (path := tmp_path / "followed").write_bytes(data)
+    expected = {d.id: d.body for d in Reader(path, formats.recognise(data)).documents()}
+    saved = b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")
+    path.write_bytes(b"")
+    reader, index = Reader(path, formats.recognise(data)), {}
+    for start, end in itertools.pairwise([0, 2, saved.index(b"\r", 9000) + 1, len(saved)]):
+        append(path, saved[start:end])
+        index |= {document.id: document.body for document in reader.documents()}
+        reader.restart()
+    assert (index, reader.rejected, reader.gaps) == (expected, [], [])
+    assert expected
+
+
 def test_backups_are_backfill_and_the_live_file_is_not(reader, path):
     Writer(path, max_bytes=1).extend(jobs(number) for number in range(100))
     assert reader.read(roles=[False]) == [99]
@@ -205,9 +319,9 @@ def test_backups_are_backfill_and_the_live_file_is_not(reader, path):
 
 def test_a_long_backfill_holds_few_files_open_and_resumes(reader, path, settled):
     Writer(path, max_bytes=1).extend(jobs(number) for number in range(100))
-    open_before = len(os.listdir("/proc/self/fd"))  # noqa: PTH208
+    open_before = open_files()
     reader.source.look()
-    assert len(os.listdir("/proc/self/fd")) - open_before < 40  # noqa: PTH208
+    assert open_files() - open_before < 40
     first = [item.fields()["ClusterId"] for _ in range(50) for item in reader.source.read(backfill=True)]
     reader.restart()
     assert sorted(first + reader.read()) == list(range(100))
@@ -350,3 +464,20 @@ def test_a_folder_among_the_per_job_files_is_passed_over(tmp_path):
     (tmp_path / "history.1.0").write_bytes(jobs(1).partition(b"***")[0])
     reader = Reader(tmp_path, "dump", Directory)
     assert (reader.read(), reader.source.error) == ([1], "")
+
+
+def test_a_per_job_file_that_is_deleted_before_its_turn_is_a_gap(tmp_path):
+    for number in (1, 2):
+        (tmp_path / f"history.{number}.0").write_bytes(jobs(number).partition(b"***")[0])
+    reader = Reader(tmp_path, "dump", Directory)
+    reader.source.look()
+    (tmp_path / "history.1.0").unlink()
+    assert reader.read() == [2]
+    assert [gap.reason for gap in reader.gaps] == ["1 files, such as 'history.1.0', were deleted unread"]
+
+
+@pytest.mark.parametrize("content", [b"", b"\0\0\0"], ids=["empty", "NUL"])
+def test_a_per_job_file_that_a_crash_left_blank_is_set_aside(tmp_path, content):
+    (tmp_path / "history.1.0").write_bytes(content)
+    reader = Reader(tmp_path, "dump", Directory)
+    assert (reader.read(), reader.rejected) == ([], [("'history.1.0' holds no record", "")])
