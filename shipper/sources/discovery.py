@@ -72,9 +72,9 @@ def _why_off(name: str, settings: Settings, condor: Mapping[str, str]) -> str:
     daemons = htcondor_config.daemons(condor)
     if kind.daemon and daemons and kind.daemon not in daemons:
         return f"this host runs no {kind.daemon.lower()}"
-    if name == "history_dir" and (settings.sources.history or condor.get("HISTORY")):
+    if name == "history_dir" and (settings.sources.history or _value(_KINDS["history"], condor)):
         return "the history file holds the same jobs"
-    if not condor.get(kind.knob) and name != "history_dir":
+    if not _value(kind, condor) and name != "history_dir":
         return f"HTCondor's {kind.knob} is not set. deploy/50-condor-shipper.conf sets it"
     return ""
 
@@ -83,5 +83,9 @@ def _configured(name: str, condor: Mapping[str, str]) -> Iterator[Path]:
     kind = _KINDS[name]
     if kind.documents == "logs":
         yield from (path for format, path in log_files(condor) if format == kind.format)
-    elif (path := condor.get(kind.knob)) and path != os.devnull:
+    elif (path := _value(kind, condor)) and path != os.devnull:
         yield Path(path)
+
+
+def _value(kind: _Kind, condor: Mapping[str, str]) -> str:
+    return htcondor_config.value(condor, kind.daemon, kind.knob)

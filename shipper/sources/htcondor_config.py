@@ -67,5 +67,10 @@ def with_defaults(settings: Settings, condor: Mapping[str, str]) -> Settings:
     return structs.replace(settings, schedd=settings.schedd or schedd_name(condor), logs=logs)
 
 
+def value(condor: Mapping[str, str], daemon: str, knob: str) -> str:
+    """As that daemon sees it: SCHEDD.HISTORY wins over HISTORY."""
+    return condor.get(f"{daemon}.{knob}") or condor.get(knob, "")
+
+
 def daemons(condor: Mapping[str, str]) -> set[str]:
     return set(condor.get("DAEMON_LIST", "").upper().replace(",", " ").split())

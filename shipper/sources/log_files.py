@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from shipper.sources.htcondor_config import daemons
+from shipper.sources.htcondor_config import daemons, value
 
 # The settings that name the logs of each daemon, and of those that it starts.
 _KNOBS = {
@@ -28,7 +28,7 @@ def log_files(condor: Mapping[str, str]) -> list[tuple[str, Path]]:
     running |= {"MASTER"} if running else set()
     formats: dict[Path, str] = {}
     for knob in (knob for daemon, knobs in _KNOBS.items() if daemon in running for knob in knobs):
-        path = Path(condor.get(knob, "").strip())
+        path = Path(value(condor, knob.partition("_")[0], knob).strip())
         # SYSLOG, 1> and 2> are not absolute, and /dev/shm is a place for real files.
         if path.is_absolute() and path.parent not in (Path("/"), Path("/dev"), Path("/dev/fd")):
             for live in _live_names(knob, path):

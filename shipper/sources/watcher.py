@@ -14,7 +14,15 @@ from watchdog.observers import Observer
 log = logging.getLogger(__name__)
 
 
-class Watcher(FileSystemEventHandler):
+class _Handler(FileSystemEventHandler):
+    def __init__(self, directory: Path, notify: Callable[[Path], None]) -> None:
+        self._directory, self._notify = directory, notify
+
+    def on_any_event(self, event: FileSystemEvent) -> None:
+        self._notify(self._directory / Path(os.fsdecode(event.dest_path or event.src_path)).name)
+
+
+class Watcher:
     def __init__(self, notify: Callable[[Path], None]) -> None:
         self._notify = notify
         self._observer = Observer()
@@ -26,12 +34,13 @@ class Watcher(FileSystemEventHandler):
             return
         self._directories.add(directory)
         try:
-            self._observer.schedule(self, str(directory), event_filter=[FileCreatedEvent, FileMovedEvent])
+            self._observer.schedule(
+                _Handler(directory, self._notify),
+                str(directory.resolve()),  # given a symbolic link, watchdog would watch the link itself
+                event_filter=[FileCreatedEvent, FileMovedEvent],
+            )
         except OSError as error:
             log.info("%s is checked by timer alone: %s", directory, error)
-
-    def on_any_event(self, event: FileSystemEvent) -> None:
-        self._notify(Path(os.fsdecode(event.dest_path or event.src_path)))
 
     def close(self) -> None:
         self._observer.stop()
