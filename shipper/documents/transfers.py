@@ -5,12 +5,20 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from shipper.classads.values import Value
+from shipper.documents import catalog
 from shipper.documents.fields import Placer
 from shipper.documents.jobs import label_host
 from shipper.documents.places import END_OF_DATES_SECONDS, TOP
 from shipper.records import Document, digest, document
 
 _MAX_ATTEMPTS = 100
+# The record's TransferClass repeats Direction, and would hide each file's, which is a code.
+_EXPANDED = ("pluginresultlist", "plugininvocations", "transferclass")
+# A plugin may be the user's own, so it has no say in whose transfer this is.
+_OF_THE_JOB = frozenset({"clusterid", "procid", "globaljobid", "owner", "remotehost", "lastremotehost"})
+_CATALOGUED = frozenset(
+    field.name.lower() for field in catalog.fields("transfers") if "derived" not in field.flags
+)
 # Pelican's DeveloperData numbers these by attempt.
 _OF_ONE_ATTEMPT = re.compile(r"(\D+)(\d{1,3})")
 _URL = re.compile(r"(?:[^:/+]*\+)?(?P<protocol>[A-Za-z][\w.-]*)://(?:[^/]*@)?(?P<host>[^/?#]*)")
@@ -19,19 +27,21 @@ _URL = re.compile(r"(?:[^:/+]*\+)?(?P<protocol>[A-Za-z][\w.-]*)://(?:[^/]*@)?(?P
 def transfer_documents(
     placer: Placer, direction: str, record: Mapping[str, Value], text: str, schedd: str
 ) -> Iterator[Document]:
+    context = _lower(record)
     results = [
-        result
-        for name, listed in record.items()
-        if name.lower().endswith("pluginresultlist") and isinstance(listed, list)
+        _lower(result)
+        for name, listed in context.items()
+        if name.endswith("pluginresultlist") and isinstance(listed, list)
         for result in listed
         if isinstance(result, dict)
     ]
-    expanded = ("pluginresultlist", "plugininvocations") if results else ()
-    context = {name: value for name, value in record.items() if not name.lower().endswith(expanded)}
+    if results:
+        context = {name: value for name, value in context.items() if not name.endswith(_EXPANDED)}
     identity = digest(text)
     attempts = (attempt for result in results or [{}] for attempt in _attempts(result))
     for number, (attributes, derived) in enumerate(attempts):
-        ad = placer.evaluate(placer.sort(attributes | context))  # a plugin may be the user's own
+        own = {name: value for name, value in attributes.items() if name not in _OF_THE_JOB}
+        ad = placer.evaluate(placer.sort(own | context))
         fields = ad[TOP]
         written, global_id = placer.value(ad, "epochwritedate"), placer.value(ad, "globaljobid")
         seconds = written if isinstance(written, int) and 0 < written < END_OF_DATES_SECONDS else 0
@@ -42,11 +52,9 @@ def transfer_documents(
         yield document("transfers", digest(f"{name}\n{identity}\n{number}"), seconds, placer.finish(ad))
 
 
-def _attempts(result: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """For each attempt, the plugin's own attributes and the derived ones."""
-    own = {name: value for name, value in result.items() if name.lower() != "developerdata"}
-    said = _lower(result)
-    details, errors = _lower(said.get("developerdata")), said.get("transfererrordata")
+def _attempts(said: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """For each attempt at one file, the plugin's own attributes and the derived ones."""
+    details, errors = _lower(said.pop("developerdata", None)), said.get("transfererrordata")
     count = details.get("attempts")
     count = min(max(count, 1), _MAX_ATTEMPTS) if isinstance(count, int) else 1
     numbered = [
@@ -75,7 +83,8 @@ def _attempts(result: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str
             "Attempts": count,
             "Final": final,
         }
-        yield (own if final else {}), derived
+        nested = (details if final else {}) | this | _lower(error.get("developerdata")) | error
+        yield {name: value for name, value in nested.items() if name in _CATALOGUED} | whole, derived
 
 
 def _lower(ad: Any) -> dict[str, Any]:

@@ -1,15 +1,15 @@
 """What `condor_history`, `condor_q` and `condor_status` print with `-long`, and per-job history files."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
+from collections.abc import Iterator, Mapping
 
 from shipper.classads.lines import join_strings, last_of_each_name, parse_lines, split_line
-from shipper.documents.fields import Placer
-from shipper.documents.jobs import is_finished, job_document, run_document, slot_run_document
+from shipper.classads.values import Value
+from shipper.documents.jobs import is_finished, job_document, slot_run_document
 from shipper.documents.places import Ad
 from shipper.documents.pool import Snapshots
 from shipper.formats.ads import STARTS_WITH_AD, AdConverter, remains, text_of
+from shipper.formats.epoch_history import EpochConverter
 from shipper.formats.format import Format, Head, Origin
 from shipper.records import Document, Rejected, digest
 from shipper.settings import Settings
@@ -18,7 +18,7 @@ _HEAD_BYTES = 65536
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 _UP_TO_LAST_BLANK_LINE = re.compile(rb".*\n[ \t\r]*\n", re.DOTALL)
 _HEADING = re.compile(r"^-- .*", re.MULTILINE)  # condor_q names each schedd
-_RUNS = {"runs": run_document, "slotruns": slot_run_document}
+_MARKS_OF_AN_AD = ("clusterid", "procid", "globaljobid", "mytype", "name", "machine")
 
 
 def ad_texts(text: str) -> list[str]:
@@ -28,15 +28,15 @@ def ad_texts(text: str) -> list[str]:
 def is_ad(attributes: Mapping[str, object]) -> bool:
     """HTCondor's configuration and submit files are `name = value` too, but have none of these."""
     types = {name.lower(): type(value) for name, value in attributes.items()}
-    is_job = types.get("clusterid") is types.get("procid") is int or types.get("globaljobid") is str
-    return is_job or types.get("mytype") is str or types.get("name") is types.get("machine") is str
+    cluster, proc, global_id, my_type, name, machine = map(types.get, _MARKS_OF_AN_AD)
+    return cluster is proc is int or str in (global_id, my_type) or name is machine is str
 
 
 class DumpConverter(AdConverter):
     def __init__(self, origin: Origin, settings: Settings) -> None:
         super().__init__(origin, settings)
         self._snapshots = Snapshots(settings.attributes)
-        self._placer_of = cache(lambda kind: Placer(kind, settings.attributes))
+        self._epochs = EpochConverter(origin, settings)
 
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
         return [converted for text in ad_texts(text_of(block)) for converted in self._ad(text)]
@@ -51,22 +51,9 @@ class DumpConverter(AdConverter):
             return iter([remains("several ads with no blank line between them", lines)])
         return self.record("\n".join(last_of_each_name(lines)))
 
-    def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document | Rejected]:
-        yield self.document(ad, text, lambda placer: placer.read(join_strings(text.split("\n"))))
-
-    def document(self, ad: Ad, text: str, read: Callable[[Placer], Ad]) -> Document:
-        """`ad` was read as a job's. If it is anything but a finished one, it is `read` again."""
-        kind = self._kind(ad)
-        if kind == "jobs":
-            return job_document(self.placer, ad, text, self.origin.schedd)
-        if kind in _RUNS:
-            placer = self._placer_of(kind)
-            return _RUNS[kind](placer, read(placer), text, self.origin.schedd)
-        my_type = str(self.placer.value(ad, "mytype"))
-        ad, pool = read(self._snapshots.placer(my_type)), self.settings.pool
-        return self._snapshots.document(my_type, ad, pool.interval_seconds, pool.name or "")
-
-    def _kind(self, ad: Ad) -> str:
+    def documents(
+        self, ad: Ad, text: str, banner: str, parsed: Mapping[str, Value] | None = None
+    ) -> Iterator[Document | Rejected]:
         """`condor_history -startd` and `-epochs` print runs. A job may forge a mark, but cannot lack one."""
 
         def has(name: str) -> bool:
@@ -74,8 +61,21 @@ class DumpConverter(AdConverter):
 
         # A per-job history file is written when its job leaves the queue, whatever ServerTime the job claims.
         if is_finished(ad, left_queue=self.origin.name.startswith("history.")):
-            return "slotruns" if has("starterexitstatus") and not has("jobfinishedhookdone") else "jobs"
-        return "runs" if has("epochwritedate") and has("jobstatus") and not has("servertime") else "pool"
+            of_startd = has("starterexitstatus") and not has("jobfinishedhookdone")
+            yield (slot_run_document if of_startd else job_document)(
+                self.placer, ad, text, self.origin.schedd
+            )
+        elif has("epochwritedate") and not has("servertime"):
+            yield from self._epochs.documents(ad, text, banner, parsed)
+        elif is_ad({name: self.placer.value(ad, name) for name in _MARKS_OF_AN_AD}):
+            yield self._snapshot(str(self.placer.value(ad, "mytype")), text, parsed)
+        else:
+            yield remains("not the ad of a job or a daemon", text.split("\n"))
+
+    def _snapshot(self, my_type: str, text: str, parsed: Mapping[str, Value] | None) -> Document:
+        placer, pool = self._snapshots.placer(my_type), self.settings.pool
+        ad = placer.sort(parsed) if parsed else placer.read(join_strings(text.split("\n")))
+        return self._snapshots.document(my_type, ad, pool.interval_seconds, pool.name or "")
 
 
 def head(start: bytes) -> Head | None:

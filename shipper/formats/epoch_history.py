@@ -1,9 +1,10 @@
 """The epoch history: a record for each run of a job, and for each batch of file transfers."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from shipper.classads.lines import parse_lines
+from shipper.classads.values import Value, parse_value
 from shipper.documents.fields import Placer
 from shipper.documents.jobs import run_document
 from shipper.documents.places import Ad
@@ -13,35 +14,48 @@ from shipper.formats.format import Format, Origin
 from shipper.records import Document
 from shipper.settings import Settings
 
-_BANNER_NUMBER = re.compile(r"(ClusterId|ProcId|RunInstanceId|CurrentTime)=(-?\d{1,18})\b")
+_IN_BANNER = re.compile(r' (ClusterId|ProcId|RunInstanceId|CurrentTime|Owner)=(-?\d{1,18}\b|"[^"?]++")')
 _TRANSFERS = ("INPUT", "OUTPUT", "CHECKPOINT", "COMMON")
 
 
-class _Converter(banners.BannerConverter):
+class EpochConverter(banners.BannerConverter):
     kind = "runs"
 
     def __init__(self, origin: Origin, settings: Settings) -> None:
         super().__init__(origin, settings)
         self._transfer_placer = Placer("transfers", settings.attributes)
 
-    def documents(self, ad: Ad, text: str, banner: str) -> Iterator[Document]:
+    def documents(
+        self, ad: Ad, text: str, banner: str, parsed: Mapping[str, Value] | None = None
+    ) -> Iterator[Document]:
+        """`parsed` is the attributes of a `text` that is not in lines."""
         found = banners.EPOCH_BANNER.match(banner)
-        kind = found[1] if found else str(self.placer.value(ad, "epochadtype") or "EPOCH")
+        kind = found[1] if found else self._kind_without_banner(ad)
         # Older versions have these in the banner alone.
-        numbers = {name: int(number) for name, number in _BANNER_NUMBER.findall(banner)}
-        if written := numbers.pop("CurrentTime", None):
-            numbers["EpochWriteDate"] = written
+        told = {name: parse_value(value) for name, value in _IN_BANNER.findall(banner)}
+        if written := told.pop("CurrentTime", None):
+            told["EpochWriteDate"] = written
         if kind in _TRANSFERS:
-            record = numbers | parse_lines(text.split("\n"))
+            record = {**told, **(parsed or parse_lines(text.split("\n")))}
             yield from transfer_documents(self._transfer_placer, kind, record, text, self.origin.schedd)
         else:
-            self.placer.add_missing(ad, numbers)
+            self.placer.add_missing(ad, told)
             self.placer.replace(ad, "EpochAdType", kind)  # HTCondor leaves a job's own in place
             yield run_document(self.placer, ad, text, self.origin.schedd)
+
+    def _kind_without_banner(self, ad: Ad) -> str:
+        """A job can claim any type, but cannot shed the attributes that only a whole job ad has."""
+
+        def has(name: str) -> bool:
+            return self.placer.value(ad, name.lower()) is not None
+
+        listed = (kind for kind in _TRANSFERS if has(f"{kind}PluginResultList"))
+        claimed = str(self.placer.value(ad, "epochadtype") or next(listed, "UNKNOWN"))
+        return "EPOCH" if has("QDate") or (has("JobStatus") and claimed not in _TRANSFERS) else claimed
 
 
 def _recognises(start: bytes) -> bool:
     return banners.EPOCH_BANNER.match(banners.first_banner(start)) is not None
 
 
-FORMAT = Format(_recognises, banners.head, banners.boundary, _Converter)
+FORMAT = Format(_recognises, banners.head, banners.boundary, EpochConverter)

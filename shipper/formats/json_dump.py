@@ -1,7 +1,8 @@
 """What `condor_history`, `condor_q` and `condor_status` print with `-json` or `-jsonl`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 
 import orjson
 
@@ -13,6 +14,7 @@ from shipper.records import Document, Rejected
 
 _START = re.compile(r"[\s\[]*\{")
 _NO_ADS = re.compile(r"\s*\[\s*\]\s*")
+_BETWEEN_OBJECTS = " \t\r\n[],\ufeff"
 # Up to the next brace outside a string, or to where a string is cut off.
 _TO_BRACE = re.compile(rb'(?:[^{}"]++|"(?:[^"\\\n]++|\\.)*+")*+([{}]|"[^\n]*+)')
 
@@ -35,22 +37,23 @@ def _objects(data: bytes) -> Iterator[tuple[int, int]]:
 
 class _Converter(dump.DumpConverter):
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
-        spans = list(_objects(block))
-        end = spans[-1][1] if spans else 0
-        if text_of(block[end:]).strip(" \t\n[],"):
-            spans.append((end, len(block)))
-        return [self._object(text_of(block[start:end]), offset + start) for start, end in spans]
+        converted: list[Document | Rejected] = []
+        edges = [0, *chain.from_iterable(_objects(block)), len(block)]
+        for start, end in pairwise(edges):  # what lies between two objects may be the rest of a third
+            if (text := text_of(block[start:end])).strip(_BETWEEN_OBJECTS):
+                converted += self._object(text, offset + start)
+        return converted
 
-    def _object(self, text: str, offset: int) -> Document | Rejected:
+    def _object(self, text: str, offset: int) -> Iterable[Document | Rejected]:
         # Neither rejection keeps the text: without the ad's structure, its secrets cannot be found.
         try:
             parsed = orjson.loads(text)
         except orjson.JSONDecodeError as error:
-            return Rejected(f"the record at byte {offset} is not JSON: {error.msg}", "")
+            return [Rejected(f"the record at byte {offset} is not JSON: {error.msg}", "")]
         if not isinstance(parsed, dict) or not dump.is_ad(parsed):
-            return Rejected(f"the record at byte {offset} is not a ClassAd", "")
+            return [Rejected(f"the record at byte {offset} is not a ClassAd", "")]
         attributes = {name: from_json(given) for name, given in parsed.items()}
-        return self.document(self.placer.sort(attributes), text, lambda placer: placer.sort(attributes))
+        return self.documents(self.placer.sort(attributes), text, "", attributes)
 
 
 def _recognises(start: bytes) -> bool:

@@ -52,6 +52,44 @@ def test_a_dump_of_runs_is_filed_as_runs(pool, samples, name, source, option):
     )
 
 
+TRANSFER = """ClusterID = 5
+InputPluginResultList = { [ TransferUrl = "https://web/a"; TransferSuccess = true; TransferTotalBytes = 3 ] }
+ProcID = 0
+EpochWriteDate = 1700000000
+"""
+
+
+@pytest.mark.parametrize("option", ["-long", "-json"])
+def test_a_dump_of_transfers_is_filed_as_transfers(pool, option):
+    epochs = TRANSFER + "*** INPUT ClusterId=5 ProcId=0 CurrentTime=1700000000\n"
+    (file := pool.directory / "transfers-to-dump").write_text(epochs)
+    (dumped,) = convert(pool.run("condor_history", "-epochs", "-type", "all", "-file", file, option).encode())
+    assert (dumped.index, dumped.fields()["Bytes"]) == ("transfers-2023.11", 3)
+    assert dumped.fields() == convert(epochs.encode())[0].fields()
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ('EpochAdType = "COMMON"', ("transfers", "COMMON", None)),
+        ("OutputPluginResultList = { }\nJobStatus = 2", ("transfers", None, None)),
+        ('EpochAdType = "SPAWN"', ("runs", "SPAWN", None)),
+        ('Name = "slot1@ep1"\nMachine = "ep1"', ("runs", "UNKNOWN", None)),
+        ('EpochAdType = "SPAWN"\nJobStatus = 2\nQDate = 1', ("runs", "EPOCH", "succeeded")),
+        ("InputPluginResultList = { }\nJobStatus = 2\nQDate = 1", ("runs", "EPOCH", "succeeded")),
+    ],
+)
+def test_an_epoch_record_is_told_without_its_banner_and_a_run_cannot_pass_for_another(lines, expected):
+    (found,) = convert(f"ClusterId = 5\nProcId = 0\n{lines}\nEpochWriteDate = 1700000000\n".encode())
+    assert (found.kind, found.fields().get("EpochAdType"), found.fields().get("Outcome")) == expected
+
+
+def test_part_of_an_ad_is_no_snapshot():
+    assert convert(LONG + b'\nCpus = 4\nEnv = "A=hunter2"\n')[2:] == [
+        Rejected("not the ad of a job or a daemon", "Cpus = 4")
+    ]
+
+
 def test_a_job_cannot_pass_for_a_run(samples):
     job = (samples / "spool/history").read_bytes().partition(b"***")[0]
     assert [found.kind for found in convert(b"StarterExitStatus = 0\nEpochWriteDate = 1\n" + job)] == ["jobs"]
@@ -124,6 +162,13 @@ def test_a_torn_json_record_costs_only_itself_and_leaks_nothing():
     converted = convert(good + b'{"MyType": "Job", "Environment": "hunter2\n' + good + b'{"Env": "hunter2"')
     assert [type(record) for record in converted] == [Document, Rejected, Document, Rejected]
     assert "hunter2" not in str(converted)
+
+
+def test_a_json_record_that_lost_its_start_is_reported():
+    good = b'{"MyType": "Scheduler", "Name": "a"}\n'
+    converted = convert(good + b'"Name": "b"}\n' + good)
+    assert [type(record) for record in converted] == [Document, Rejected, Document]
+    assert converted[1].reason.startswith("the record at byte 36 is not JSON")
 
 
 def test_snapshots_hold_no_secret_and_no_user_whom_the_site_hides(samples):

@@ -130,8 +130,30 @@ def test_a_run_with_an_absurd_date_still_arrives():
     assert (run.index, "core_hours" in run.fields()["usage"]) == ("runs-undated", False)
 
 
-def test_a_plugin_cannot_charge_its_transfer_to_another_job():
-    result = '{ [ ClusterId = 9; globaljobid = "other#9.0#1"; EpochWriteDate = 1600000000 ] }'
-    (transfer,) = epoch("INPUT", InputPluginResultList=result)
-    fields = transfer.fields()
-    assert (fields["ClusterId"], fields["ScheddName"], fields["RecordTime"]) == (7, "ap1", 1700003600)
+@pytest.mark.parametrize(
+    "claims",
+    [
+        'ClusterId = 9; globaljobid = "other#9.0#1"; EpochWriteDate = 1600000000; Owner = "bob"',
+        "ClusterId = 9; clusterid = 9; EpochWriteDate = 1; epochwritedate = 1",
+        'DeveloperData = [ GlobalJobId = "other#9.0#1" ]',
+    ],
+)
+def test_a_plugin_cannot_charge_its_transfer_to_another_job(claims):
+    (transfer,) = epoch("INPUT", GlobalJobId=None, InputPluginResultList=f"{{ [ {claims} ] }}")
+    told = [transfer.fields()[name] for name in ("ClusterId", "Owner", "ScheddName", "RecordTime")]
+    assert told == [7, "alice", "schedd.example.org", 1700003600]
+
+
+def test_what_a_plugin_nests_reaches_the_fields_of_its_attempt():
+    result = (
+        "{ [ TransferClass = 1; DeveloperData = [ Attempts = 2; TransferHTTPStatusCode = 200; Own = 1; "
+        "TimeToFirstByte0 = 9.5; TimeToFirstByte1 = 0.5 ]; "
+        'TransferErrorData = { [ FailedServer = "cache-a"; '
+        "DeveloperData = [ PelicanErrorCode = 6002 ] ] } ] }"
+    )
+    documents = epoch("INPUT", InputPluginResultList=result, TransferClass='"INPUT"')
+    names = ["TimeToFirstByte", "FailedServer", "PelicanErrorCode", "TransferHttpStatusCode", "TransferClass"]
+    assert [[document.fields().get(name) for name in names] for document in documents] == [
+        [9.5, "cache-a", 6002, None, None],
+        [0.5, None, None, 200, 1],
+    ]
