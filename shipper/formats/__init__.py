@@ -25,12 +25,14 @@ def named(name: str) -> Format:
     return found
 
 
-def recognise(start: bytes) -> str | None:
+def recognise(start: bytes, file_name: str = "The file") -> str | None:
+    require_lines(start, file_name)
     return next((name for name in NAMES if named(name).recognises(start)), None)
 
 
 def require(name: str, start: bytes, file_name: str) -> None:
     """Refuse a file that is clearly of another kind. One that has only just begun may yet be of this one."""
+    require_lines(start, file_name)
     if start.count(b"\n") < 3 or named(name).recognises(start):
         return
     found = recognise(start)
@@ -38,3 +40,12 @@ def require(name: str, start: bytes, file_name: str) -> None:
     if found != "dump" and (name, found) != ("startd-history", "history"):
         what = f"is of the kind {found}" if found else "is not a file that HTCondor writes"
         raise InputError(f"{file_name} was named as {name}, but {what}.")
+
+
+def require_lines(start: bytes, file_name: str) -> None:
+    """A lone CR cannot count as the end of a line, since a job's own text may hold one."""
+    if b"\n" not in (text := start.strip()) and b"\r" in text:
+        raise InputError(
+            f"{file_name} has lines that end in CR alone, which HTCondor never writes. "
+            "Save it with LF or CRLF line ends."
+        )

@@ -2,7 +2,8 @@ from collections import Counter
 
 import pytest
 
-from tests.formats.log_reader import log, pick, read
+from shipper.records import Rejected
+from tests.formats.log_reader import converted, log, pick, read
 
 
 def connection(cid, user, pid=7):
@@ -99,6 +100,29 @@ def test_an_edit_gives_its_attribute_and_value_but_no_secret(edit, expected):
     documents = audit(f"(cid:1) Set Attribute {edit}")
     assert pick(documents, "ClusterId", "ProcId", "Constraint", "Attribute", "Value") == [expected]
     assert "hunter2" not in str(documents)
+
+
+def test_an_edit_says_that_further_lines_of_its_value_are_left_out():
+    documents = audit('(cid:1) Set Attribute for job 3.1, Note = "one\ntwo"')
+    assert pick(documents, "Value", "truncated") == [('"one', ["Message", "Value"])]
+
+
+def test_a_detail_of_several_lines_stays_with_its_action():
+    documents = audit("(cid:1) Received proxy for job 3.0", "(cid:1) proxy vofqan: /a\n/b")
+    assert pick(documents, "Message") == [("Received proxy for job 3.0\nproxy vofqan: /a\n/b",)]
+
+
+@pytest.mark.parametrize(
+    "before", [connection(1, "bob")[0], "(cid:1) Hold jobs 1.0", "(cid:1) Set Attribute for job 1.0, A = 1"]
+)
+@pytest.mark.parametrize("start", ["\x1b[32m01/02/27 14:00:01", "2/27 14:00:01", "13/13/27 14:00:01"])
+def test_an_action_whose_time_cannot_be_read_is_a_dead_letter(before, start):
+    found = converted((log(before) + f"{start} (cid:1) Remove jobs 2.0\n" * 3) * 2, "AuditLog")
+    reasons = [letter.reason for letter in found if isinstance(letter, Rejected)]
+    assert [reason.partition(" start with")[0] for reason in reasons] == [
+        "log lines near line 2",
+        "log lines near line 6",
+    ]
 
 
 def test_a_value_cannot_pass_for_another_line():

@@ -84,6 +84,20 @@ def test_a_copy_saved_on_windows_gives_the_same_documents(samples, name):
     assert converted(copy, name, every_line=True) == converted(data, name, every_line=True)
 
 
+@pytest.mark.parametrize("name", ["AuditLog", "MatchLog"])
+def test_no_break_spaces_are_spaces(samples, name):
+    text = (samples / "log" / name).read_text()
+    assert converted(text.replace(" ", "\xa0"), name) == converted(text, name)
+
+
+@pytest.mark.parametrize(
+    "text", ["the end of a line\n" + log("Fine"), log("Fine") + "13/13/27 14:00:00 Failed\n"]
+)
+def test_a_line_that_is_part_of_no_message_is_a_dead_letter(text):
+    (letter,) = converted(text)
+    assert "no known form of time" in letter.reason
+
+
 def test_a_files_identity_is_settled_by_its_banners_pid_or_else_its_first_line():
     banner = log("****", "** condor_starter (CONDOR_STARTER) STARTING UP", "** PID = 7", "More").encode()
     heads = [log_lines.head(banner[:length]) for length in range(len(banner) + 1)]

@@ -98,6 +98,7 @@ class _Converter(LineConverter[_Meaning]):
             entry.fields["Finished"] = True
             self.entries.close(cid)
         else:
+            self.last = entry
             entry.add_line(message)
             if kind == "other" and _TROUBLE.search(message):
                 entry.fields["Level"] = "error"
@@ -131,7 +132,12 @@ class _Converter(LineConverter[_Meaning]):
             self.entries.keep(cid, entry)
 
     def continuation(self, line: str) -> None:
-        if self.last and "Attribute" not in self.last.fields:  # the rest of a value may be secret or hidden
+        if not self.last or "(cid:" in line:
+            self.report_unread(line)
+        elif "Attribute" in self.last.fields:  # the rest of a value may be secret or hidden
+            self.last.fields.setdefault("truncated", ["Message", "Value"])
+            self.entries.changed(self.last)
+        else:
             super().continuation(line)
 
 

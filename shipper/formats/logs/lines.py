@@ -76,7 +76,8 @@ def boundary(data: bytes) -> int:
 
 
 def _text(block: bytes) -> str:
-    return text_of(block).replace("\ufeff", "")
+    """A log that was copied from a web page has no-break spaces."""
+    return text_of(block).replace("\ufeff", "").replace("\xa0", " ")
 
 
 class LineConverter(Converter, Generic[Meaning]):
@@ -94,7 +95,7 @@ class LineConverter(Converter, Generic[Meaning]):
         self._position = 0
         self._unknown_stamps = 0
         self._rejected: list[Rejected] = []
-        self._warned = False
+        self._warned = False  # since the last header
 
     @abstractmethod
     def meaning(self, message: str, category: str) -> Meaning | None:
@@ -121,6 +122,16 @@ class LineConverter(Converter, Generic[Meaning]):
         self.entries.changed(entry)
         return entry
 
+    def report_unread(self, line: str) -> None:
+        """Once for a run of such lines. Only the time is kept: the rest may be the middle of a secret."""
+        if not self._warned:
+            self._warned, stamp = True, _UNKNOWN_STAMP.match(line)
+            reason = (
+                f"log lines near line {self._position} start with no known form of time: "
+                "if HTCondor's DEBUG_TIME_FORMAT is set, give it as logs.time_format and ship the file again"
+            )
+            self._rejected.append(Rejected(reason, stamp[0] if stamp else ""))
+
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
         self._take(_text(block).split("\n"), _text(block.translate(_ZEROS)).split("\n"))
         rejected, self._rejected = self._rejected, []
@@ -138,14 +149,17 @@ class LineConverter(Converter, Generic[Meaning]):
                 self._take([line[a:b] for a, b in spans], [shape[a:b] for a, b in spans])
             elif header and ((stamp := line[header.stamp]) == clock.stamp or clock.set(stamp)):
                 self._position += 1
-                self._unknown_stamps = 0
-                self.last = None
+                self._unknown_stamps, self._warned, self.last = 0, False, None
                 if meaning:
                     self.message(line, header, meaning)
             elif line := line.rstrip():
                 self._position += 1
-                self._check_stamp(line)
                 self.continuation(line)
+                self._unknown_stamps += bool(_UNKNOWN_STAMP.match(line))
+                # The rest of a message that is left out is no loss.
+                orphan = not self.last and (header or not clock.stamp)
+                if orphan or self._unknown_stamps >= _UNKNOWN_STAMPS_IN_A_ROW:
+                    self.report_unread(line)
 
     def _learn(self, shape: str) -> tuple[Header | None, Meaning | None, tuple[int, ...]]:
         header = meaning = None
@@ -164,15 +178,3 @@ class LineConverter(Converter, Generic[Meaning]):
             self._characters = 0
         self._shapes[shape] = header, meaning, cuts
         return header, meaning, cuts
-
-    def _check_stamp(self, line: str) -> None:
-        found = _UNKNOWN_STAMP.match(line)
-        self._unknown_stamps += bool(found or not self.clock.stamp)
-        lost = self._unknown_stamps >= _UNKNOWN_STAMPS_IN_A_ROW or (found and not self.clock.stamp)
-        if lost and not self._warned:
-            self._warned = True
-            reason = (
-                "log lines are left out because they start with no known form of time: "
-                "set logs.time_format to HTCondor's DEBUG_TIME_FORMAT, and ship the file again"
-            )
-            self._rejected.append(Rejected(reason, found[0] if found else ""))
