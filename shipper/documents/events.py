@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shipper.classads.secrets import MASK, is_secret, mask
+from shipper.classads.secrets import is_secret, mask
 from shipper.classads.values import Value
 from shipper.documents.fields import Placer
+from shipper.documents.people import without_people
 from shipper.documents.places import MAX_TEXT_LENGTH, SECRET, TOP, new_ad
 from shipper.documents.recent import Recent
 from shipper.documents.site_rules import SiteRules
@@ -32,7 +33,6 @@ _MOST_RUNS = 100_000
 _MOST_CLUSTERS = 10_000
 
 _REASONS = frozenset({"Reason", "HoldReason", "Message", "ErrorMsg", "CoreFile", "Info", "Text"})
-_PERSON = re.compile(r"(\buser |/home/)[\w.@-]+")
 _HOST = re.compile(r"<.*?[?&]alias=([^&>]+)|<\[?([^?>\]]+)\]?:\d+[?>]")
 _ATTRIBUTE_NAME = re.compile(r'(?:^\s*+(?:<a n=)?"?|job attribute )(\w++)(?: = |": |"><| from | to )')
 
@@ -113,7 +113,7 @@ class EventPlacer:
             fields = self._placer.finish(ad)
             if self._rules.hides("Owner"):
                 for name in _REASONS & fields.keys():
-                    fields[name] = _PERSON.sub(rf"\1{MASK}", str(fields[name]))
+                    fields[name] = without_people(str(fields[name]))
         return document("events", event.id, event.seconds, fields)
 
     def rejected(self, reason: str, text: str) -> Rejected:

@@ -6,6 +6,7 @@ from typing import Any
 
 from shipper.classads.names import custom_name
 from shipper.classads.secrets import MASK
+from shipper.documents.people import without_people
 from shipper.documents.site_rules import SiteRules
 from shipper.records import Document, document
 from shipper.settings.attributes import Attributes
@@ -18,11 +19,6 @@ _NAMES_OF_PEOPLE = ("Owner", "User", "AcctGroupUser", "AccountingGroup")
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
 _EXPRESSION = re.compile(r"( [Cc]onstraint | = ).*", re.S)
 _DETAILS = re.compile(r" ?[\n'].*", re.S)
-# Where daemons name a user in free text.
-_PERSON = re.compile(
-    r"""(\b(?:[Uu]ser|[Oo]wner|[Ss]ubmitter)(?:: ?| ?=[=?]* ?| )["']?"""
-    r"|> for |\b(?:RRL|[Nn]egotiating) for (?!owner)|/home/|Log\.)[\w.@-]++"
-)
 
 
 @dataclass(slots=True)
@@ -87,7 +83,7 @@ class LogDocuments:
             if name in fields:
                 fields[name] = _STRING.sub(f'"{MASK}"', fields[name])
         if "Reason" in fields:
-            fields["Reason"] = _PERSON.sub(rf"\1{MASK}", fields["Reason"])
+            fields["Reason"] = without_people(fields["Reason"])
 
     def _retold(self, own: dict[str, Any], fields: dict[str, Any]) -> str:
         """The message, without what is hidden in the fields."""
@@ -102,7 +98,7 @@ class LogDocuments:
         if self._hides_people:
             if own.get("Action") in ("proxy", "token"):
                 return _DETAILS.sub(f" {MASK}", message)
-            message = _PERSON.sub(rf"\1{MASK}", message)
+            message = without_people(message)
         if not hidden:
             return message
         any_of = "|".join(re.escape(text) for text in sorted(hidden, key=len, reverse=True))

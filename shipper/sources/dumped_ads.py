@@ -11,6 +11,7 @@ import htcondor2  # noqa: F401 - it adds HTCondor's functions to the language
 from shipper.classads.lines import join_strings, split_line
 from shipper.classads.values import parse_value
 from shipper.errors import InputError
+from shipper.formats import require_lines
 from shipper.formats.ads import text_of
 from shipper.formats.dump import ad_texts
 from shipper.metrics.selection import Selection
@@ -30,6 +31,7 @@ def poll(orders: Orders, dumps: dict[Path, bytes]) -> Iterator[Step]:
 
 def _ads(path: Path, content: bytes) -> Iterator[Any]:
     """The bindings' own reader silently drops the rest of an ad at a bad line."""
+    require_lines(content, str(path))
     values: dict[str, tuple[str, Any]] = {}
     for number, text in enumerate(ad_texts(text_of(content)), 1):
         lines = join_strings(text.split("\n"))

@@ -156,6 +156,17 @@ def test_a_torn_event_keeps_its_whole_lines():
     assert "HoldReasonCode" not in torn
 
 
+def test_an_event_says_that_its_companion_was_damaged():
+    (held,) = read(HELD + companion(12, 'Owner = "alice"', 'hunter2"'))
+    assert (held["Torn"], held["Owner"], "hunter2" in str(held)) == (True, "alice", False)
+
+
+@pytest.mark.parametrize("text", ["by user bob", 'Owner == "bob"', "in /home/bob", "Submitter: bob@x"])
+def test_a_hidden_owner_is_not_named_in_a_reason(text):
+    (removed,) = read(event(9, f"Job was aborted.\n\t{text}"), drop=("Owner",))
+    assert removed["Reason"] == text.replace("bob@x", "bob").replace("bob", "***")
+
+
 @pytest.mark.parametrize(
     "number, text",
     [

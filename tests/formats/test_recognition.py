@@ -16,6 +16,11 @@ def test_lines_that_end_in_cr_alone_are_refused_with_that_cause(samples, name, l
         formats.require("history", start, "copy")
 
 
+def test_metrics_name_that_cause_too(shipper):
+    dump = b'MyType = "Machine"\rName = "slot1"\r'
+    assert "end in CR alone" in shipper("metrics", "--ads", "-", input=dump, expect=1).stderr
+
+
 def test_half_of_a_first_crlf_is_not_refused():
     assert formats.recognise(b"01/02/27 14:00:00 Starting\r") == "daemon-log"
 

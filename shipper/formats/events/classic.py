@@ -79,7 +79,8 @@ class ClassicReader:
                 continue
             known = memo.get(line) or memo.setdefault(line, self._line(COMPANION, line, None))
             if not isinstance(known, dict):
-                self._placer.enrich(event, known.fields, known.others)
+                # A line that is no attribute may be the rest of a secret.
+                self._placer.enrich(event, {"Torn": True} if known.text else known.fields, known.others)
             elif name in known:
                 fields[name] = known[name]
             else:
