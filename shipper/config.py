@@ -5,7 +5,7 @@ import os
 import re
 import time
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Collection
 from datetime import UTC, date, datetime, tzinfo
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,13 +15,14 @@ import msgspec
 from msgspec import inspect
 
 from shipper.errors import ConfigError
-from shipper.settings import Settings
+from shipper.settings import Settings, secrets
+from shipper.settings.attributes import Attributes
 from shipper.settings.table import Table
 from shipper.settings.urls import parse_url
 
 DEFAULT_FILE = Path("/etc/condor-shipper/config.toml")
-VARIABLE_PREFIX = "CONDOR_SHIPPER_"
 
+_VARIABLE_PREFIX = "CONDOR_SHIPPER_"
 _SOURCE_FLAGS = ("sources__history", "sources__event_log", "pool__collectors")
 _TOML_WORDS = {
     "`object`": "a table",
@@ -41,33 +42,40 @@ def load(path: Path | None = None, **flags: Any) -> Settings:
     tree = _read(path) if path else {}
     if any(flags.get(source) for source in _SOURCE_FLAGS):
         flags["sources__discover"] = False
+    _refuse_misspelt_variables()
     origins: dict[str, str] = {}
-    for key, kind in keys(Settings):
-        variable = VARIABLE_PREFIX + key.replace(".", "_").upper()
+    for key, kind in _keys(Settings).items():
         given = flags.get(key.replace(".", "__"))
         if given not in (None, ()):
             origins[key] = "the command line"
-        elif given := os.environ.get(variable):
-            origins[key] = variable
+        elif given := os.environ.get(_variable(key)):
+            origins[key] = _variable(key)
         else:
             continue
         if isinstance(given, str) and _is_list(kind):
-            given = [item.strip() for item in given.split(",")]
-        table, _, name = key.rpartition(".")
-        if isinstance(branch := tree.setdefault(table, {}) if table else tree, dict):
-            branch[name] = given
+            given = [item.strip() for item in given.split(",") if item.strip()]
+        _table_of(key, tree)[key.rpartition(".")[2]] = given
     tree.setdefault("state_dir", _default_state_dir())
     settings = convert(tree, Settings, str(path), origins)
-    for url in settings.url:
-        parse_url(url)
-    if settings.timezone:
-        zone(settings)
-    since_seconds(settings)
+    checks: dict[str, Callable[[], object]] = {
+        "url": lambda: [parse_url(url) for url in settings.url],
+        "timezone": lambda: settings.timezone and zone(settings),
+        "sources.since": lambda: since_seconds(settings),
+        "attributes.drop": lambda: _check_names(settings.attributes.drop),
+        "attributes.pseudonymise": lambda: _check_names(settings.attributes.pseudonymise),
+        "attributes.pin": lambda: _check_names(settings.attributes.pin),
+        "attributes.derive": lambda: _check_derived(settings.attributes.derive),
+    }
+    for key, check in checks.items():
+        try:
+            check()
+        except ConfigError as error:
+            raise ConfigError(f"{origins.get(key, path)}: {error}") from None
     return settings
 
 
 def file_in_use(path: Path | None) -> Path | None:
-    if path is None and (named := os.environ.get(VARIABLE_PREFIX + "CONFIG")):
+    if path is None and (named := os.environ.get(_variable("config"))):
         return Path(named)
     # A directory that we may not search hides the file: say so, rather than run without it.
     hidden = DEFAULT_FILE.parent.is_dir() and not os.access(DEFAULT_FILE.parent, os.X_OK)
@@ -78,15 +86,12 @@ def convert(
     tree: dict[str, Any], table: type[AnyTable], origin: str, origins: dict[str, str] | None = None
 ) -> AnyTable:
     """Check a table's values. An error names the key, and its entry in `origins` or else `origin`."""
-    known = dict(keys(table))
+    known = _keys(table)
     for key, kind in known.items():
-        parent, _, name = key.rpartition(".")
-        branch = tree.get(parent) if parent else tree
-        if _is_list(kind) and isinstance(branch, dict) and isinstance(branch.get(name), str):
+        branch, name = _table_of(key, tree), key.rpartition(".")[2]
+        if isinstance(branch.get(name), str) and _is_list(kind):
             branch[name] = [branch[name]]
-        elif isinstance(branch, dict) and isinstance(
-            branch.get(name), date
-        ):  # TOML's own dates need no quotes
+        elif isinstance(branch.get(name), date):  # TOML's own dates need no quotes
             branch[name] = branch[name].isoformat()
     try:
         return msgspec.convert(tree, table, strict=False, dec_hook=_path)
@@ -105,18 +110,6 @@ def convert(
                 problem = problem.replace(" | null", "").replace(word, plain)
             problem = f"{key}: {problem[0].lower()}{problem[1:]}" if key else problem
         raise ConfigError(f"{(origins or {}).get(key, origin)}: {problem}") from None
-
-
-def keys(table: type[Table]) -> Iterator[tuple[str, inspect.Type]]:
-    """Each setting's dotted key and its type."""
-    description = inspect.type_info(table)
-    assert isinstance(description, inspect.StructType)
-    for field in description.fields:
-        kind = field.type.type if isinstance(field.type, inspect.Metadata) else field.type
-        if isinstance(kind, inspect.StructType) and issubclass(kind.cls, Table):
-            yield from ((f"{field.name}.{key}", inner) for key, inner in keys(kind.cls))
-        else:
-            yield field.name, kind
 
 
 def zone(settings: Settings) -> tzinfo:
@@ -144,17 +137,73 @@ def since_seconds(settings: Settings) -> float:
     return moment.replace(tzinfo=moment.tzinfo or zone(settings)).timestamp()
 
 
+def _keys(table: type[Table]) -> dict[str, inspect.Type]:
+    """Each setting's type, by its dotted key."""
+    description = inspect.type_info(table)
+    assert isinstance(description, inspect.StructType)
+    kinds: dict[str, inspect.Type] = {}
+    for field in description.fields:
+        kind = field.type.type if isinstance(field.type, inspect.Metadata) else field.type
+        if isinstance(kind, inspect.StructType) and issubclass(kind.cls, Table):
+            kinds |= {f"{field.name}.{key}": inner for key, inner in _keys(kind.cls).items()}
+        else:
+            kinds[field.name] = kind
+    return kinds
+
+
+def _table_of(key: str, tree: dict[str, Any]) -> dict[str, Any]:
+    """Something else in a table's place is left for `convert` to refuse."""
+    parent = key.rpartition(".")[0]
+    table = tree.setdefault(parent, {}) if parent else tree
+    return table if isinstance(table, dict) else {}
+
+
+def _variable(key: str) -> str:
+    return _VARIABLE_PREFIX + key.replace(".", "_").upper()
+
+
 def _read(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
-        raise ConfigError(
-            f"{path}: {error.strerror}. Check the path given to --config, and its rights."
-        ) from None
+        problem = f"{error.strerror}. Check the path and its rights."
     except UnicodeError:
-        raise ConfigError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f'{path}: not TOML: {error}. Write key = "text", with straight quotes.') from None
+        problem = "not UTF-8 text. Save it as UTF-8."
+    except (ValueError, RecursionError) as error:
+        fix = 'Write key = "text", 5000, true or false, with straight quotes and plain spaces'
+        if str(error).startswith("Cannot"):
+            fix = "Give each key and each [table] once"
+        problem = f"not TOML: {error}. {fix}."
+    raise ConfigError(f"{path}: {problem}")
+
+
+def _refuse_misspelt_variables() -> None:
+    """One that is like none of ours may be another program's: Kubernetes sets some for a service."""
+    variables = [*map(_variable, [*_keys(Settings), "config"]), *secrets.VARIABLES]
+    known = [variable.removeprefix(_VARIABLE_PREFIX) for variable in variables]
+    for variable in sorted(os.environ.keys() - variables):
+        if variable.upper().startswith(_VARIABLE_PREFIX):
+            name = variable.upper().removeprefix(_VARIABLE_PREFIX)
+            lacks_table = [other for other in known if other.partition("_")[2] == name]
+            if close := lacks_table or difflib.get_close_matches(name, known, n=1, cutoff=0.8):
+                raise ConfigError(f"unknown variable {variable}. Did you mean {_VARIABLE_PREFIX}{close[0]}?")
+
+
+def _check_names(names: Collection[str]) -> None:
+    """A rule that can match no attribute would let out what it was meant to withhold."""
+    for name in names:
+        if not re.fullmatch(r"[\w*?\[\]!-]+", name):
+            raise ConfigError(
+                f"{name!r} in [attributes] is not the name of one attribute. "
+                'Write each as condor_q -long does, and several as ["Args", "Arguments"].'
+            )
+
+
+def _check_derived(names: Collection[str]) -> None:
+    """A line added at the end of the file lands in its last table."""
+    if misplaced := set(names).intersection(Attributes.__struct_fields__):
+        raise ConfigError(f"{min(misplaced)} is a setting. It goes in [attributes], not [attributes.derive].")
+    _check_names(names)
 
 
 def _unknown_key(key: str, known: list[str]) -> str:

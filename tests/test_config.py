@@ -78,10 +78,18 @@ def test_a_mistake_is_told_in_one_line_with_the_file_the_key_and_the_fix(load, t
         ('timezone = "Mars/Olympus"', "'Mars/Olympus' is unknown"),
         ('url = "https://bob:hunter2@example.org"', "must not hold a user or password"),
         ('[sources]\nsince = "last week"', "'last week' is neither a date"),
+        ("[cluster]\n[cluster]", r"line 2.*each \[table\] once"),
+        ("[cluster]\nverify_certificate = False", "line 2.*true or false"),
+        ('attributes.drop = "Args, Arguments"', "'Args, Arguments' .* is not the name of one attribute"),
+        ('attributes.drop = ["Args Arguments"]', "'Args Arguments' .* is not the name of one attribute"),
+        ('attributes.drop = ["+Patient"]', r"'\+Patient' .* is not the name of one attribute"),
+        ('attributes.pseudonymise = "MY.Owner"', "'MY.Owner' .* is not the name of one attribute"),
+        ('attributes.pin."custom.str.site" = "str"', "'custom.str.site' .* is not the name of one attribute"),
+        ('[attributes.derive]\nA = "1"\ndrop = "Args"', r"drop is a setting. It goes in \[attributes\]"),
     ],
 )
-def test_other_mistakes_name_their_cause(load, text, message):
-    with pytest.raises(ConfigError, match=message):
+def test_other_mistakes_name_the_file_and_their_cause(load, text, message):
+    with pytest.raises(ConfigError, match=f"config.toml: .*{message}"):
         load(text)
 
 
@@ -91,6 +99,27 @@ def test_a_bad_variable_is_named(load, monkeypatch):
         ConfigError, match=r"^CONDOR_SHIPPER_SOURCES_DISCOVER: sources.discover: expected true"
     ):
         load()
+
+
+@pytest.mark.parametrize(
+    ("variable", "meant"),
+    [
+        ("CONDOR_SHIPPER_USERNAME", "CONDOR_SHIPPER_CLUSTER_USERNAME"),
+        ("CONDOR_SHIPPER_PASSWORD_FILE", "CONDOR_SHIPPER_CLUSTER_PASSWORD_FILE"),
+        ("CONDOR_SHIPPER_ATTRIBUTES_PSEUDONYMIZE", "CONDOR_SHIPPER_ATTRIBUTES_PSEUDONYMISE"),
+        ("condor_shipper_url", "CONDOR_SHIPPER_URL"),
+    ],
+)
+def test_a_misspelt_variable_is_refused(load, monkeypatch, variable, meant):
+    monkeypatch.setenv(variable, "x")
+    with pytest.raises(ConfigError, match=f"^unknown variable {variable}. Did you mean {meant}"):
+        load()
+
+
+def test_secrets_and_the_variables_of_a_kubernetes_service_are_not_refused(load, monkeypatch):
+    for name in ("PASSWORD", "API_KEY", "TOKEN", "PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_9118_TCP"):
+        monkeypatch.setenv(f"CONDOR_SHIPPER_{name}", "x")
+    assert load().prefix == "htcondor"
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """Tries settings without starting an agent, and without disturbing one that is running."""
 
-from shipper import config, outputs
+from shipper import outputs
 from shipper.documents.site_rules import SiteRules
 from shipper.settings import Settings
 from shipper.sources import discovery, polls
@@ -8,20 +8,15 @@ from shipper.sources import discovery, polls
 
 def check(settings: Settings) -> None:
     """Raises what a new agent would, but for a port that is in use: the running one may hold it."""
-    check_rules(settings)
+    check_rules_and_outputs(settings, listen=False)
     polls.find(settings, discovery.read_htcondor(settings), "")
-    check_outputs(settings, listen=False)
     if settings.url:
         outputs.named("cluster")(None, settings).close()
 
 
-def check_rules(settings: Settings) -> None:
+def check_rules_and_outputs(settings: Settings, *, listen: bool) -> None:
+    """The outputs besides the cluster."""
     SiteRules(settings.attributes)
-    config.since_seconds(settings)
-
-
-def check_outputs(settings: Settings, *, listen: bool) -> None:
-    """Those besides the cluster."""
     for name, options in outputs.options(settings).items():
         if listen or name != "prometheus":
             outputs.named(name)(options, settings).close()

@@ -14,7 +14,7 @@ from shipper.settings import Settings
 from shipper.sources import discovery
 
 
-def running_pid(state_dir: Path) -> int | None:
+def _running_pid(state_dir: Path) -> int | None:
     with suppress(OSError):  # `check_state` tells of it
         return lock.holder(state_dir)
     return None
@@ -22,8 +22,7 @@ def running_pid(state_dir: Path) -> int | None:
 
 def check_settings(settings: Settings) -> Iterator[Finding]:
     try:
-        preflight.check_rules(settings)
-        preflight.check_outputs(settings, listen=running_pid(settings.state_dir) is None)
+        preflight.check_rules_and_outputs(settings, listen=_running_pid(settings.state_dir) is None)
     except ShipperError as error:
         yield from_error("settings", error)
     else:
@@ -47,7 +46,7 @@ def check_state(state_dir: Path) -> Iterator[Finding]:
     elif stat.st_uid != os.geteuid():
         text = f"{state_dir} belongs to uid {stat.st_uid}, who may be able to read less than you."
         yield Finding("state", "warning", text, "Run this as the agent's user.")
-    elif pid := running_pid(state_dir):
+    elif pid := _running_pid(state_dir):
         yield Finding("state", "ok", f"The agent is running as pid {pid}. `status` tells how it is doing.")
     else:
         yield Finding("state", "ok", f"No agent is running with {state_dir}.")
