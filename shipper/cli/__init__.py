@@ -1,7 +1,10 @@
 """The `condor-shipper` command."""
 
+import io
+import os
 import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -45,12 +48,33 @@ def _shipper() -> None:
     """Ship HTCondor's history, events, logs and pool metrics to OpenSearch or Elasticsearch."""
 
 
+class _Stdout(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            raise ShipperError(f"Standard output cannot be written: {error.strerror}.") from None
+
+
+def _plug_closed_streams() -> None:
+    """Else the next file to be opened would take a stream's number. Input and output still fail when used."""
+    for name, mode, flags in (
+        ("stdin", "r", os.O_WRONLY),
+        ("stdout", "w", os.O_RDONLY),
+        ("stderr", "w", os.O_WRONLY),
+    ):
+        if getattr(sys, name) is None:
+            os.set_inheritable(descriptor := os.open(os.devnull, flags), True)
+            setattr(sys, name, os.fdopen(descriptor, mode, errors="backslashreplace", closefd=False))
+
+
 def main() -> None:
+    _plug_closed_streams()
+    buffer = io.BufferedWriter(_Stdout(sys.stdout.fileno(), "w", closefd=False))
     try:
-        _shipper(prog_name="condor-shipper")
-    except ShipperError as error:
+        # Closed here, so that the last write fails as any other does, and not while Python exits.
+        with io.TextIOWrapper(buffer, sys.stdout.encoding, "backslashreplace") as sys.stdout:
+            _shipper(prog_name="condor-shipper")
+    except (ShipperError, OSError) as error:
         click.echo(f"condor-shipper: {error}", err=True)
-        sys.exit(error.exit_code)
-    except OSError as error:
-        click.echo(f"condor-shipper: {error}", err=True)
-        sys.exit(ShipperError.exit_code)
+        sys.exit(getattr(error, "exit_code", 1))

@@ -29,8 +29,13 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 history_option = click.option(
     "--history", "sources__history", type=_FILE, multiple=True, help="A history file. Turns discovery off."
 )
+# Its default overrides the setting, which bounds the agent's first start and must not thin out a backfill.
 since_option = click.option(
-    "--since", "sources__since", metavar="TIME", help="Leave out what is older, such as 2026-01-31 or 30d."
+    "--since",
+    "sources__since",
+    metavar="TIME",
+    default="",
+    help="Leave out what is older, such as 2026-01-31 or 30d.",
 )
 
 

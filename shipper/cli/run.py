@@ -17,7 +17,7 @@ import click
 
 from shipper.agent import preflight, systemd
 from shipper.agent.loop import Agent
-from shipper.cli.options import history_option, load_settings, printable, since_option, with_settings
+from shipper.cli.options import history_option, load_settings, printable, with_settings
 from shipper.delivery import lock
 from shipper.errors import ConfigError, ShipperError
 from shipper.settings import Settings
@@ -44,7 +44,7 @@ _M_ARENA_MAX = -8
     multiple=True,
     help="A pool to report. Turns discovery off.",
 )
-@since_option
+@click.option("--since", "sources__since", metavar="TIME", help="Where the first start begins, such as 30d.")
 @click.option("--once", is_flag=True, help="Ship what is there, and exit.")
 def command(settings: Settings, once: bool) -> None:
     """Follow this host's HTCondor and ship what it writes. SIGHUP reloads the settings."""
