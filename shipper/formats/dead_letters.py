@@ -6,6 +6,7 @@ from datetime import datetime
 import msgspec
 import orjson
 
+from shipper.classads.secrets import mask
 from shipper.delivery.dead_letters import FORMAT_VERSION
 from shipper.errors import InputError
 from shipper.formats.format import Converter, Format, Head, Origin
@@ -21,7 +22,7 @@ class _Converter(Converter):
         self._name = origin.name
 
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
-        lines = block.decode("utf-8-sig", "replace").split("\n")
+        lines = [line.decode("utf-8-sig", "replace") for line in block.split(b"\n")]
         return [self._letter(line) for line in lines if line.strip()]
 
     def _letter(self, line: str) -> Document | Rejected:
@@ -36,7 +37,7 @@ class _Converter(Converter):
                 return Document(letter["index"], letter["id"], orjson.dumps(letter["document"]))
         except (msgspec.ValidationError, ValueError, KeyError, TypeError, AttributeError):
             pass
-        return Rejected("a damaged dead letter", line)
+        return Rejected("a damaged dead letter", mask(line))
 
 
 FORMAT = Format(
