@@ -53,15 +53,15 @@ class Files(Output):
         self._lock = threading.Lock()
 
     def send(self, documents: Sequence[Document]) -> Receipt:
-        if not documents:
-            return Receipt()
         kind = documents[0].kind
         lines = b"\n".join(document.body for document in documents) + b"\n"
         try:
             with self._lock:
                 self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+                path = self._newest[kind] = self._file_with_room(kind, len(lines))
+                self._delete_old_files(kind)  # first, since that may be what makes room on the disk
                 self._check_room(kind, len(lines))
-                disk.append(self._file_with_room(kind, len(lines)), lines, durable=True)
+                disk.append(path, lines, durable=True)
         except OSError as error:
             raise OutputError(f"Cannot write in {self._directory} (outputs.files): {error}") from None
         return Receipt()
@@ -85,10 +85,8 @@ class Files(Output):
         if newest and newest.exists():
             used_bytes = _drop_torn_line(newest)
             if not used_bytes or used_bytes + size_bytes <= self._options.file_megabytes * _MEGABYTE:
-                self._newest[kind] = newest
                 return newest
-        self._newest[kind] = self._start_file(kind, after=newest)
-        return self._newest[kind]
+        return self._start_file(kind, after=newest)
 
     def _start_file(self, kind: str, after: Path | None) -> Path:
         start = datetime.now(UTC)
@@ -96,10 +94,12 @@ class Files(Output):
             start = max(start, datetime.fromisoformat(after.stem.partition("-")[2]) + timedelta(seconds=1))
         path = self._directory / f"{kind}-{start:{_STAMP}}.jsonl"
         path.touch(mode=0o600)
+        return path
+
+    def _delete_old_files(self, kind: str) -> None:
         if self._options.keep_files:
             for old in self._series(kind)[: -self._options.keep_files]:
                 old.unlink(missing_ok=True)
-        return path
 
     def _series(self, kind: str) -> list[Path]:
         name = re.compile(rf"{kind}-\d{{8}}T\d{{6}}Z\.jsonl")

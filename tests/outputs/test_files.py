@@ -112,3 +112,17 @@ def test_on_a_filling_disk_snapshots_wait_first_and_then_jobs(tmp_path, monkeypa
     with pytest.raises(OutputError, match="jobs must leave 2,000 MB"):
         output.send(batch(3))
     assert contents(tmp_path) == ['{"n":2}\n']
+
+
+def test_setting_keep_files_frees_a_full_disk_as_the_error_advises(tmp_path, monkeypatch):
+    def usage(path):
+        return SimpleNamespace(total=100, free=100 - len("".join(contents(tmp_path))))
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    options = {"file_megabytes": 10e-6, "keep_free_megabytes": 70e-6}
+    for n in range(3):
+        files(tmp_path, **options).send(batch(n))
+    with pytest.raises(OutputError, match="set keep_files"):
+        files(tmp_path, **options).send(batch(3))
+    files(tmp_path, **options, keep_files=2).send(batch(3))
+    assert contents(tmp_path) == ['{"n":2}\n', '{"n":3}\n']
