@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple
 from msgspec import Meta
 from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.registry import Collector
+from prometheus_client.samples import Sample
 
 from shipper.errors import ConfigError
 from shipper.outputs.escapes import identifier
@@ -33,9 +34,7 @@ class Options(Table):
 
 
 class _Series(NamedTuple):
-    name: str
-    labels: dict[str, str]
-    value: float
+    samples: list[Sample]
     description: str
     seconds: float
     end_seconds: float
@@ -76,9 +75,10 @@ class Prometheus(Output, Collector):
             current = list(self._series.values())
         families: dict[str, Metric] = {}
         for series in current:
-            if series.name not in families:
-                families[series.name] = Metric(series.name, series.description, "gauge")
-            families[series.name].add_sample(series.name, series.labels, series.value)
+            for sample in series.samples:
+                if sample.name not in families:
+                    families[sample.name] = Metric(sample.name, series.description, "gauge")
+                families[sample.name].samples.append(sample)
         return families.values()
 
     def close(self) -> None:
@@ -90,15 +90,21 @@ class Prometheus(Output, Collector):
         self._series = {key: series for key, series in self._series.items() if series.end_seconds > now}
 
     def _render(self, reading: Reading) -> _Series:
+        samples = [self._sample(reading)]
+        if reading.note:
+            samples.append(self._sample(reading._replace(value=reading.note)))
+        description = reading.ganglia.get("desc") or reading.ganglia.get("title", "")
+        now = time.time()
+        end_seconds = 0 if reading.absent else now + reading.seconds_left(now)
+        return _Series(samples, description, reading.seconds, end_seconds)
+
+    def _sample(self, reading: Reading) -> Sample:
         name, tags, value = reading.as_number(reserved=("original_name",))
         labels = {_label_name(tag): text for tag, text in tags.items()}
         valid = re.sub(f"[^{_NAME_CHARACTERS}]", "_", name)
         if valid != name:
             labels["original_name"] = reading.name
-        description = reading.ganglia.get("desc") or reading.ganglia.get("title", "")
-        now = time.time()
-        end_seconds = 0 if reading.absent else now + reading.seconds_left(now)
-        return _Series(f"{self._prefix}_{valid}", labels, value, description, reading.seconds, end_seconds)
+        return Sample(f"{self._prefix}_{valid}", labels, value)
 
 
 def _label_name(tag: str) -> str:

@@ -17,6 +17,7 @@ class Unfit(Exception):
 class Reading(NamedTuple):
     name: str
     value: float | str
+    note: str  # a text beside a number, such as the heartbeat's version
     labels: dict[str, str]
     pool: str
     seconds: float
@@ -63,6 +64,7 @@ def reading(document: Document) -> Reading:
     return Reading(
         name=fields["name"],
         value=int(value) if isinstance(value, bool) else value,
+        note="" if isinstance(value, str) else fields.get("text", ""),
         labels=dict(sorted(fields.get("labels", {}).items())),
         pool=fields.get("pool") or "",
         seconds=datetime.fromisoformat(fields["@timestamp"]).timestamp(),

@@ -69,6 +69,16 @@ def test_the_newest_value_or_text_replaces_the_last_in_whatever_order_they_come(
     assert page(port) == ['htcondor_v_info{pool="cm.example",text="2"} 1.0']
 
 
+def test_a_text_beside_a_number_is_served_too_until_a_value_comes_without_it(output, port):
+    output.send([metric("AgentHeartbeat", 1, text="1.2.0"), metric("AgentPollOk", 0, text="No answer")])
+    output.send([metric("AgentPollOk", 1)])
+    assert page(port) == [
+        'htcondor_AgentHeartbeat{pool="cm.example"} 1.0',
+        'htcondor_AgentHeartbeat_info{pool="cm.example",text="1.2.0"} 1.0',
+        'htcondor_AgentPollOk{pool="cm.example"} 1.0',
+    ]
+
+
 def test_a_series_vanishes_after_its_lifetime(output, port, monkeypatch):
     output.send(
         [metric("short", 1), metric("long", 2, lifetime_seconds=600), metric("dead", 3, age_seconds=241)]
