@@ -8,6 +8,7 @@ from shipper.outputs import templates
 from shipper.outputs.connection import Connection
 from shipper.outputs.upgrade import upgrade_indices
 from shipper.settings import Settings
+from shipper.settings.urls import parse_url
 
 
 @click.command()
@@ -16,6 +17,8 @@ from shipper.settings import Settings
 @with_settings
 def command(settings: Settings, dashboards_url: str | None, as_json: bool) -> None:
     """Install the index templates, and add new fields and pins to existing indices. Safe to repeat."""
+    if dashboards_url:
+        parse_url(dashboards_url, "--dashboards-url")
     connection = Connection(settings)
     templates.ensure(connection, settings)
     in_force = templates.in_force(connection, settings)

@@ -47,6 +47,6 @@ def parse_url(text: str, setting: str = "url") -> Url:
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port
     except ValueError:
         host, port = "", None
-    if not host or port == 0:
+    if not re.fullmatch(r"[\w.:-]+", host) or port == 0:
         raise ConfigError(f"{setting} has no valid host and port. Write it as https://search.example:9200.")
     return Url(text, parts.scheme == "https", host, port or _DEFAULT_PORTS[parts.scheme], parts.path)

@@ -57,3 +57,10 @@ def test_setup_after_an_upgrade_adds_fields_and_pins_and_changes_nothing_else(
     cluster.request("POST", f"{current}/_doc", job)
     query = "HoldReason:disk AND custom.str.rack:r7 AND custom.str.unpinned:x AND custom.num.seen:2"
     assert cluster.count("jobs", {"query_string": {"query": query}}) == 1
+
+
+def test_a_bad_dashboards_url_is_refused_by_name_before_anything_is_installed(shipper, cluster):
+    result = shipper("setup", *cluster.flags, "--dashboards-url", "127.0.0.1:5601", expect=2)
+    assert "--dashboards-url must start with https://" in result.stderr
+    settings = Settings(url=(cluster.url,), prefix=cluster.prefix)
+    assert templates.in_force(Connection(settings), settings) == {}

@@ -28,6 +28,8 @@ def test_a_url_is_read_as_a_browser_reads_it(text, parts):
         ("https://search.example/?token=hunter2", "must hold no space, comma"),
         ("https://a.example,https://b.example", "Give several URLs as a list"),
         ("https://a..example", "no valid host and port"),
+        ("https://%H:9200", "no valid host and port"),
+        ("https://${HOST}", "no valid host and port"),
         ("https://[::1", "no valid host and port"),
         ("https://:9200", "no valid host and port"),
     ],
