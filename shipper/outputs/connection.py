@@ -1,9 +1,9 @@
 """Requests to the search cluster, with failover between its URLs."""
 
-import json
 import logging
 from collections.abc import Mapping, Sequence
 from email.utils import parsedate_to_datetime
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -61,11 +61,11 @@ class Connection:
         headers: Mapping[str, str] | None = None,
     ) -> Any:
         """The parsed reply. `body` is ready bytes or a JSON-able object. Each URL is tried at most once."""
-        return self._request(method, path, body, params, timeout_seconds, headers)[1]
+        return self._request(method, path, body, params, timeout_seconds, headers).parsed
 
     def server_seconds(self) -> float:
         """The server's clock as a Unix time, rounded down to a second."""
-        reply, _ = self._request("GET", "/")
+        reply = self._request("GET", "/")
         try:
             return parsedate_to_datetime(reply.headers.get("date", "")).timestamp()
         except ValueError:  # proxies send a Date header, the engines themselves do not
@@ -87,22 +87,21 @@ class Connection:
         params: Mapping[str, Any] | None = None,
         timeout_seconds: float | None = None,
         headers: Mapping[str, str] | None = None,
-    ) -> tuple[Reply, Any]:
+    ) -> Reply:
         data = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
-        lines = path.partition("?")[0].endswith(("_bulk", "_msearch"))
-        headers = {"content-type": "application/x-ndjson" if lines else "application/json", **(headers or {})}
+        content_type = "application/x-ndjson" if path.endswith("_bulk") else "application/json"
+        headers = {"content-type": content_type, **(headers or {})}
         timeout_seconds = timeout_seconds or self._timeout_seconds
         failures: list[ClusterError] = []
         first = self._current
-        for position in [*range(first, len(self._endpoints)), *range(first)]:
+        for position in chain(range(first, len(self._endpoints)), range(first)):
             endpoint = self._endpoints[position]
             try:
                 reply = endpoint.exchange(method, path, params or {}, data, headers, timeout_seconds)
             except OutputError as error:
                 failures.append(ClusterError(str(error)))
                 continue
-            parsed = {} if method == "HEAD" else parse_reply(reply.text)
-            failure = _failure(endpoint, reply, parsed)
+            failure = _failure(endpoint, reply)
             if failure and failure.status in _WORTH_ANOTHER_URL:
                 failures.append(failure)
                 continue
@@ -111,28 +110,20 @@ class Connection:
                 self._current = position
             if failure:
                 raise failure
-            return reply, parsed
+            return reply
         telling = next((failure for failure in failures if failure.status), failures[0])
         raise ClusterError(" ".join(map(str, failures)), telling.status, telling.type, telling.reason)
 
 
-def parse_reply(text: str) -> Any:
-    try:
-        parsed = json.loads(text)  # unlike orjson, it takes the half characters that a cut preview ends in
-    except (ValueError, RecursionError):
-        return None
-    return parsed if isinstance(parsed, dict | list) else None
-
-
-def _failure(endpoint: Endpoint, reply: Reply, parsed: Any) -> ClusterError | None:
-    if reply.status < 300 and parsed is not None:
+def _failure(endpoint: Endpoint, reply: Reply) -> ClusterError | None:
+    if reply.status < 300 and reply.parsed is not None:
         return None
     start = f"{endpoint.url} answered HTTP {reply.status}"
     advice = endpoint.advice(reply)
-    if parsed is None or reply.status < 400:
+    if reply.parsed is None or reply.status < 400:
         status = reply.status if reply.status in _MEANINGFUL_WITHOUT_JSON else None
         return ClusterError(f"{start}. {advice}" if advice else start + _unusable(reply), status)
-    type, reason = error_of(parsed)
+    type, reason = error_of(reply.parsed)
     if type == "cluster_block_exception":  # a 403 that is not about rights
         advice = ""
     said = "".join(f": {part}" for part in (type, reason.rstrip(".")) if part)

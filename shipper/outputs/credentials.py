@@ -2,6 +2,7 @@
 
 import logging
 import ssl
+import sys
 from base64 import b64encode
 from collections.abc import Sequence
 from hashlib import sha256
@@ -11,7 +12,10 @@ from typing import NamedTuple, NoReturn, Protocol
 from shipper.errors import ConfigError
 from shipper.settings import secrets
 from shipper.settings.cluster import Cluster
-from shipper.settings.secrets import Secret, credential_path
+from shipper.settings.secrets import Secret, open_credential
+
+WANTS_CERTIFICATE = "It wants a client certificate that it trusts: check certificate_file and key_file."
+_IN_PEM = "in PEM form, with -----BEGIN at the start of a line. `openssl` converts DER and PKCS #12."
 
 
 class Proof(NamedTuple):
@@ -55,7 +59,7 @@ class Token:
         return Proof({"authorization": f"{self._scheme} {sent}"}, (sent, token))
 
     def _read(self) -> str:
-        token = self._secret.read().strip()
+        token = self._secret.read()
         if not token.isascii() or " " in token:
             raise ConfigError(f"{self.source} must hold the token alone: ASCII, with no spaces.")
         return token
@@ -68,7 +72,7 @@ class AwsSignature:
         try:
             from botocore.session import Session
         except ImportError:
-            raise ConfigError("cluster.aws_region needs: pip install 'condor-shipper[aws]'") from None
+            raise ConfigError(f"cluster.aws_region needs: {sys.executable} -m pip install botocore") from None
         logging.getLogger("botocore").setLevel(logging.ERROR)  # at debug level it prints session tokens
         self._session, self._region, self._service = Session(), region, service
 
@@ -104,6 +108,8 @@ def cluster_credentials(cluster: Cluster) -> Credentials | None:
 
 
 def password_of(username: str | None, password: Secret, username_setting: str) -> Password | None:
+    if username and ":" in username:  # not repeated: a password may follow the colon
+        raise ConfigError(f"{username_setting} must hold no colon. The password goes in {password.setting}.")
     if username:
         return Password(username, password)
     if password.given:
@@ -119,11 +125,11 @@ def only_one(candidates: Sequence[Credentials | None]) -> Credentials | None:
 
 
 def tls_context(ca_file: Path | None, table: str) -> ssl.SSLContext:
-    path = ca_file and credential_path(ca_file)
+    path = ca_file and _readable(ca_file, f"{table}.ca_file")
     try:
         context = ssl.create_default_context(cafile=path)
-    except OSError as error:
-        raise ConfigError(f"Cannot use {path} ({table}.ca_file): {_fault(error)}.") from None
+    except ssl.SSLError:
+        raise ConfigError(f"{table}.ca_file must hold certificates {_IN_PEM}") from None
     # The same verdict on every Python: from 3.13 the default refuses many a private authority.
     context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
     return context
@@ -135,14 +141,15 @@ def cluster_tls_context(cluster: Cluster) -> ssl.SSLContext:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
     if cluster.certificate_file:
-        certificate = credential_path(cluster.certificate_file)
-        key = credential_path(cluster.key_file or cluster.certificate_file)
+        certificate = _readable(cluster.certificate_file, "cluster.certificate_file")
+        key = cluster.key_file and _readable(cluster.key_file, "cluster.key_file")
         try:
             context.load_cert_chain(certificate, key, password=_refuse_to_prompt)
-        except OSError as error:
+        except ssl.SSLError as error:
+            if "MISMATCH" in str(error):
+                raise ConfigError("The key in cluster.key_file belongs to another certificate.") from None
             raise ConfigError(
-                f"Cannot use {certificate} (cluster.certificate_file) "
-                f"with its key (cluster.key_file): {_fault(error)}."
+                f"cluster.certificate_file and cluster.key_file must hold a certificate and its key {_IN_PEM}"
             ) from None
     elif cluster.key_file:
         raise ConfigError("cluster.key_file is set, but cluster.certificate_file is not.")
@@ -153,12 +160,10 @@ def _refuse_to_prompt() -> NoReturn:
     raise ConfigError("The key in cluster.key_file is encrypted. Decrypt it with `openssl pkey`.")
 
 
-def _fault(error: OSError) -> str:
-    if not isinstance(error, ssl.SSLError):
-        return str(error.strerror)
-    if "MISMATCH" in str(error):
-        return "the key belongs to another certificate"
-    return "a certificate or key in PEM form is missing"
+def _readable(path: Path, setting: str) -> str:
+    """OpenSSL would not say which file it cannot read."""
+    with open_credential(path, setting) as file:
+        return file.name
 
 
 def _base64(text: str) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from shipper.errors import ConfigError, OutputError
-from shipper.outputs.connection import error_of, parse_reply
+from shipper.outputs.connection import error_of
 from shipper.outputs.credentials import Token, only_one, password_of, tls_context
 from shipper.outputs.endpoint import Endpoint
 from shipper.outputs.escapes import percent_encoder
@@ -83,7 +83,7 @@ class InfluxDb(Output):
         )
         if reply.status == 204:
             return []
-        _, reason = error_of(parse_reply(reply.text))
+        _, reason = error_of(reply.parsed)
         message = f"{self._endpoint.url} answered HTTP {reply.status}{reason and ': '}{reason}."
         if not (reply.status in (413, 422) or (reply.status == 400 and _POINTS_AT_FAULT.search(reason))):
             raise OutputError(f"{message} {self._endpoint.advice(reply) or f'Check [{_TABLE}].'}")

@@ -9,10 +9,7 @@ from shipper.settings.table import Table
 
 
 class Cluster(Table):
-    username: Annotated[
-        Annotated[str, Meta(pattern=r"^[^:]+\Z")] | None,
-        Meta(description="The user for basic authentication."),
-    ] = None
+    username: Annotated[str | None, Meta(description="The user for basic authentication.")] = None
     password_file: Annotated[
         Path | None, Meta(description="Holds that user's password. Or set `CONDOR_SHIPPER_PASSWORD`.")
     ] = None

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from shipper.errors import ConfigError
 
@@ -18,9 +18,15 @@ VARIABLES = (
 _LONGEST_CHARACTERS = 65536
 
 
-def credential_path(path: Path) -> Path:
+def open_credential(path: Path, setting: str) -> TextIO:
     """A relative name is that of a systemd credential, when the unit has any."""
-    return Path(os.environ.get("CREDENTIALS_DIRECTORY", ""), path)
+    folder = Path(os.environ.get("CREDENTIALS_DIRECTORY", ""))
+    try:
+        return (folder / path).open(encoding="utf-8-sig", errors="surrogateescape")
+    except OSError as error:
+        # The name is left out: people put the secret itself there.
+        hint = "" if path.is_absolute() else f" It is looked for in {folder.absolute()}; or give a full path."
+        raise ConfigError(f"Cannot read the file that {setting} names: {error.strerror}.{hint}") from None
 
 
 class Secret(NamedTuple):
@@ -44,8 +50,8 @@ class Secret(NamedTuple):
 
     def read(self) -> str:
         text = os.environ.get(self.variable) or self._file_text()
-        secret = text.strip("\r\n")
-        if not secret.strip():
+        secret = text.strip()
+        if not secret:
             raise ConfigError(f"The secret in {self.source} is empty.")
         if not secret.isprintable() or len(text) > _LONGEST_CHARACTERS:
             raise ConfigError(f"The secret in {self.source} must be one line of UTF-8 text, under 64 kB.")
@@ -54,9 +60,5 @@ class Secret(NamedTuple):
     def _file_text(self) -> str:
         if self.file is None:
             raise ConfigError(f"A secret is missing: set {self.setting} or {self.variable}.")
-        try:
-            with credential_path(self.file).open(encoding="utf-8-sig", errors="surrogateescape") as file:
-                return file.read(_LONGEST_CHARACTERS + 1)
-        except OSError as error:
-            # The name is left out: people put the secret itself there.
-            raise ConfigError(f"Cannot read the file that {self.setting} names: {error.strerror}.") from None
+        with open_credential(self.file, self.setting) as file:
+            return file.read(_LONGEST_CHARACTERS + 1)

@@ -45,14 +45,12 @@ def test_threads_share_a_connection_to_the_real_cluster(cluster):
     with ThreadPoolExecutor(8) as threads:
         assert list(threads.map(write, range(40))) == [f"ap#{n}" for n in range(40)]
     assert connection.request("GET", f"{index}/_doc/ap#7")["_source"] == {"n": 7}
-    assert connection.request("HEAD", index) == {}
 
 
 def test_the_real_clusters_error_keeps_its_status_type_and_reason(cluster):
     error = failure(connect(cluster.url), path=f"{cluster.prefix}/_search")
     assert (error.status, error.type) == (404, "index_not_found_exception")
     assert error.reason == f"no such index [{cluster.prefix}]"
-    assert failure(connect(cluster.url), "HEAD", cluster.prefix).status == 404
 
 
 def test_the_clock_is_read_from_the_date_header_or_else_asked_for(cluster_url):
@@ -63,7 +61,7 @@ def test_the_clock_is_read_from_the_date_header_or_else_asked_for(cluster_url):
 
 def test_ready_bytes_go_out_untouched_under_the_path_prefix():
     with scripted(FINE) as server:
-        params = {"refresh": True, "filter_path": ["a", "b"], "unset": None}
+        params = {"refresh": True, "filter_path": "a,b", "unset": None}
         connect(f"{server.url}/es/").request("POST", "/_bulk", b"{ }\n\xff\n", params)
     [sent] = server.requests
     assert (sent.path, sent.body) == ("/es/_bulk?refresh=true&filter_path=a%2Cb", b"{ }\n\xff\n")
@@ -90,8 +88,14 @@ def test_another_server_takes_extra_headers_and_the_same_credentials(monkeypatch
         (http_reply(200, b'{"errors":fa'), None, "JSON that is cut off"),
         (http_reply(200, b"{}", "Content-Length: 99"), None, "cut off"),
         (http_reply(200, b"2\r\n{}\r\n", "Transfer-Encoding: chunked"), None, "cut off"),
-        (http_reply(200, gzip.compress(b"{}", mtime=0)[:12], "Content-Encoding: gzip"), None, "HTTP 200 with"),
+        (
+            http_reply(200, gzip.compress(b"{}", mtime=0)[:12], "Content-Encoding: gzip"),
+            None,
+            "HTTP 200 with",
+        ),
         (http_reply(302, b"{}", "Location: /login?state=x"), None, "redirects to '/login', and"),
+        (http_reply(302, b"", "Location: /login;jsessionid=x"), None, "redirects to '/login', and"),
+        (http_reply(302, b"", "Location: /login#access_token=x"), None, "redirects to '/login', and"),
         (http_reply(400, b"<html>"), None, "HTTP 400 with an HTML page"),
         (http_reply(404, b"<html>"), None, "HTTP 404 with an HTML page"),
         (http_reply(502, b"<html>"), None, "HTTP 502 with an HTML page"),

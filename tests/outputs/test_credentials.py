@@ -112,6 +112,20 @@ def test_no_secret_or_body_shows_even_if_the_server_repeats_it(server, caplog, r
     assert [word for word in (secret, "hunter2", "sesame", "payload") if word in "".join(shown)] == []
 
 
+@pytest.mark.parametrize("repeated", [rb"ab\/cd==", rb"ab/cd\u003d\u003d"])
+def test_a_secret_is_blanked_out_however_the_servers_json_escapes_it(server, repeated):
+    server.reply = http_reply(401, b'{"error":"bad %s"}' % repeated)
+    with pytest.raises(ClusterError) as caught:
+        connect(server.url, {"CONDOR_SHIPPER_TOKEN": "ab/cd=="}).request("GET", "/")
+    assert caught.value.reason == "bad ***"
+
+
+def test_a_password_typed_after_the_username_is_not_repeated(server):
+    with pytest.raises(ConfigError, match=r"cluster\.username must hold no colon") as caught:
+        connect(server.url, username="al:hunter2")
+    assert "hunter2" not in str(caught.value)
+
+
 def test_the_aws_signature_matches_one_worked_out_from_what_arrived(server):
     variables, cluster = WAYS["aws"]
     connection = connect(f"{server.url}/es", variables, **cluster)
@@ -132,5 +146,5 @@ def test_the_aws_signature_matches_one_worked_out_from_what_arrived(server):
 
 def test_without_the_aws_extra_the_error_says_how_to_get_it(server, monkeypatch):
     monkeypatch.setitem(sys.modules, "botocore.session", None)
-    with pytest.raises(ConfigError, match=r"condor-shipper\[aws\]"):
+    with pytest.raises(ConfigError, match="-m pip install botocore"):
         connect(server.url, aws_region="eu-west-1")

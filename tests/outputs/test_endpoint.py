@@ -7,6 +7,7 @@ import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
 
+from shipper import config
 from shipper.errors import ConfigError
 from shipper.outputs.connection import ClusterError, Connection
 from shipper.settings import Settings
@@ -82,7 +83,8 @@ def credentials_directory(folder, monkeypatch):
 
 
 def connect(url, ca_file="ca.pem", **cluster):
-    return Connection(Settings(url=(url,), cluster=Cluster(ca_file=ca_file, **cluster)))
+    table = config.convert({"ca_file": ca_file, **cluster}, Cluster, "config.toml")
+    return Connection(Settings(url=(url,), cluster=table))
 
 
 def test_documents_arrive_with_a_private_ca_a_client_certificate_a_password_and_a_prefix(nginx, cluster):
@@ -151,9 +153,10 @@ def test_a_body_over_the_proxys_limit_is_a_413(nginx):
 @pytest.mark.parametrize(
     ("cluster", "message"),
     [
-        ({"ca_file": "absent.pem"}, r"absent.pem \(cluster.ca_file\): No such file"),
-        ({"ca_file": "users"}, "in PEM form is missing"),
-        ({"certificate_file": "client.pem"}, "in PEM form is missing"),
+        ({"ca_file": "absent.pem"}, "cluster.ca_file names: No such file"),
+        ({"certificate_file": "client.pem", "key_file": "absent"}, "cluster.key_file names: No such file"),
+        ({"ca_file": "users"}, "cluster.ca_file must hold certificates in PEM form"),
+        ({"certificate_file": "client.pem"}, "must hold a certificate and its key in PEM form"),
         ({"certificate_file": "client.pem", "key_file": "good.pem"}, "belongs to another certificate"),
         ({"certificate_file": "client.pem", "key_file": "locked.pem"}, "cluster.key_file is encrypted"),
         ({"key_file": "client-key.pem"}, "cluster.certificate_file is not"),
@@ -162,3 +165,11 @@ def test_a_body_over_the_proxys_limit_is_a_413(nginx):
 def test_a_bad_certificate_file_is_refused_at_once(cluster, message):
     with pytest.raises(ConfigError, match=message):
         connect("https://127.0.0.1", **cluster)
+
+
+@pytest.mark.parametrize("setting", ["ca_file", "certificate_file", "key_file"])
+def test_a_key_pasted_in_place_of_a_files_name_is_not_repeated(setting):
+    cluster = {"certificate_file": "client.pem", setting: "-----BEGIN PRIVATE KEY-----\nhunter2\n"}
+    with pytest.raises(ConfigError, match=f"cluster.{setting}") as caught:
+        connect("https://127.0.0.1", **cluster)
+    assert "hunter2" not in str(caught.value)

@@ -125,3 +125,9 @@ def test_a_token_is_not_sent_in_clear_to_another_host(monkeypatch):
     monkeypatch.setenv("CONDOR_SHIPPER_INFLUXDB_TOKEN", "abc==")
     with pytest.raises(ConfigError, match=r"outputs\.influxdb\.allow_cleartext_credentials"):
         InfluxDb(Options(url="http://influx.invalid:8086"), Settings())
+
+
+def test_a_password_typed_after_the_username_is_refused(monkeypatch):
+    monkeypatch.setenv("CONDOR_SHIPPER_INFLUXDB_PASSWORD", "hunter2")
+    with pytest.raises(ConfigError, match=r"^outputs\.influxdb\.username must hold no colon"):
+        InfluxDb(Options(username="al:hunter2"), Settings())

@@ -16,10 +16,10 @@ def read(name):
     return Secret(PASSWORD, Path(name), "cluster.password_file").read()
 
 
-@pytest.mark.parametrize("saved", ["pä ss ", "pä ss \n", "pä ss \r\n", "\ufeffpä ss \r\n\r\n", "\npä ss \n"])
-def test_line_ends_and_a_byte_order_mark_are_no_part_of_the_secret(tmp_path, saved):
+@pytest.mark.parametrize("saved", ["pä ss", "pä ss \n", "\ufeffpä ss\r\n\r\n", "\n\tpä ss\n \n"])
+def test_surrounding_white_space_and_a_byte_order_mark_are_no_part_of_the_secret(tmp_path, saved):
     (tmp_path / "password").write_bytes(saved.encode())
-    assert read("password") == read(tmp_path / "password") == "pä ss "
+    assert read("password") == read(tmp_path / "password") == "pä ss"
 
 
 def test_the_variable_wins_over_the_file(tmp_path, monkeypatch):
@@ -48,3 +48,8 @@ def test_a_password_typed_in_place_of_its_file_is_not_repeated():
     with pytest.raises(ConfigError, match=r"cluster\.password_file names: No such file") as caught:
         read("hunter2")
     assert "hunter2" not in str(caught.value)
+
+
+def test_the_error_says_where_a_relative_name_is_looked_for(tmp_path):
+    with pytest.raises(ConfigError, match=f"It is looked for in {tmp_path}; or give a full path"):
+        read("absent")
