@@ -21,14 +21,14 @@ from shipper.delivery.dead_letters import DeadLetters
 from shipper.delivery.spool import Spool
 from shipper.records import Document, Rejected
 from shipper.settings import Settings
-from shipper.sources import discovery, htcondor_config, pools
+from shipper.sources import discovery, heap, htcondor_config, pools
 from shipper.sources.poller import Poller
 from shipper.sources.source import Source
 
 log = logging.getLogger(__name__)
 
-# Half of the second within which a record is to arrive. Each tick costs a request for each kind.
-_TICK_SECONDS = 0.5
+# A record is to arrive within a second. Each tick costs a request for each kind, which is most of the CPU.
+_TICK_SECONDS = 0.7
 _LOG_TICK_SECONDS = 2
 _COMMIT_SECONDS = 2
 _FLUSH_SECONDS = 10
@@ -39,6 +39,7 @@ _STUCK_TIMEOUTS = 20
 class Agent:
     def __init__(self, settings: Settings) -> None:
         """A bad setting is refused here, with nothing left running."""
+        heap.keep_small()
         self._stopping = False
         self._wakes: queue.SimpleQueue[Path | None] = queue.SimpleQueue()  # safe in a signal handler
         self._read: Counter[str] = Counter()
@@ -179,6 +180,7 @@ class Agent:
         self._health.publish(status, self._add_snapshots)
         if self._couriers.longest_send_seconds() < _STUCK_TIMEOUTS * self._settings.cluster.timeout_seconds:
             systemd.notify("WATCHDOG=1")
+        heap.trim()
         return status
 
     def _status(self, mode: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """One metric definition, checked, as plain data that can be sent to another process."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -92,6 +92,13 @@ class Definition:
             *self.labels.values(),
         )
         return [text for text in (*given, *rate) if text]
+
+
+def projection(definitions: Sequence[Definition]) -> set[str]:
+    """The attributes that these need, in lower case. As in a query, none stands for all."""
+    if any(definition.needs_whole_ads for definition in definitions):
+        return set()
+    return {name for definition in definitions for name in definition.attributes}
 
 
 def references(expressions: Iterable[str]) -> set[str]:

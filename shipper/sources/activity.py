@@ -1,34 +1,43 @@
 """Metrics over the finished jobs and the events that the agent reads."""
 
 import threading
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import classad2
+import msgspec
 import orjson
 
 from shipper.documents.site_rules import SiteRules
+from shipper.metrics.definition import Definition, projection
 from shipper.metrics.tally import Tally
 from shipper.records import Document
 from shipper.sources.cycle import Cycle, Orders, Step
 
 MY_TYPES = {"jobs": "FinishedJob", "events": "Event"}
 
-_FULL_BYTES = 4_000_000
-_MOST_BYTES = 16 * _FULL_BYTES
+_FULL_BYTES = 1_000_000
+_MOST_BYTES = 64_000_000
+_ENTRY_BYTES = 150  # for an id and its place in a dictionary
+_BUCKETS, _IDS_PER_BUCKET, _HASH_BYTES = 4096, 64, 8
 
 
 class Inbox:
-    """Holds the documents of one kind until the child counts them. An id counts once in two intervals."""
+    """Holds what the definitions need of one kind's documents, until the child counts them.
 
-    def __init__(self) -> None:
+    An id counts once: an event comes again with its companion, and a job can be in two sources.
+    """
+
+    def __init__(self, definitions: Sequence[Definition]) -> None:
         self.has_had_any = False
         self.overflowed = False
+        self._wanted = projection(definitions)
         self._lock = threading.Lock()
-        self._bodies: dict[str, bytes] = {}
+        self._ads: dict[str, bytes] = {}
         self._bytes = 0
-        self._counted: set[int] = set()
-        self._counted_before: set[int] = set()
+        self._counted = _RecentIds()
 
     @property
     def is_full(self) -> bool:
@@ -36,41 +45,51 @@ class Inbox:
 
     def add(self, document: Document) -> None:
         self.has_had_any = True
+        ad = msgspec.json.encode(self._attributes(document))
         with self._lock:
             if self._bytes > _MOST_BYTES:
                 self.overflowed = True
-            elif (key := hash(document.id)) not in self._counted and key not in self._counted_before:
-                self._bodies[document.id] = document.body
-                self._bytes += len(document.body)
+            elif document.id in self._ads or self._counted.add(document.id):
+                self._ads[document.id] = ad
+                self._bytes += len(ad) + _ENTRY_BYTES
 
     def take(self, *, ends_interval: bool) -> list[bytes]:
+        """Within an interval the newest stays: a block of the file may have ended before its companion."""
         with self._lock:
-            bodies, self._bodies, self._bytes = self._bodies, {}, 0
-            self._counted.update(map(hash, bodies))
-            if ends_interval:
-                self._counted_before, self._counted = self._counted, set()
-        return list(bodies.values())
+            ads, self._bytes = self._ads, 0
+            self._ads = dict([ads.popitem()] if ads and not ends_interval else [])
+        return list(ads.values())
+
+    def _attributes(self, document: Document) -> dict[str, Any]:
+        fields = document.fields()
+        if groups := fields.pop("custom", None):
+            fields = {name: value for group in groups.values() for name, value in group.items()} | fields
+        wanted = self._wanted
+        return {name: value for name, value in fields.items() if name.lower() in wanted} if wanted else fields
+
+
+class _RecentIds:
+    """The hashes of about the last 250,000, in 2 MB. A set would take ten times that."""
+
+    def __init__(self) -> None:
+        self._buckets: defaultdict[int, bytes] = defaultdict(bytes)
+
+    def add(self, id: str) -> bool:
+        """False if it was there already."""
+        bucket, key = hash(id) % _BUCKETS, hash(id).to_bytes(_HASH_BYTES, signed=True)
+        if key in (keys := self._buckets[bucket]):
+            return False
+        self._buckets[bucket] = key + keys[: (_IDS_PER_BUCKET - 1) * _HASH_BYTES]
+        return True
 
 
 def count(
-    orders: Orders, my_type: str, bodies: list[bytes], tally: Tally | None, last: bool
+    orders: Orders, my_type: str, encoded: list[bytes], tally: Tally | None, last: bool
 ) -> Iterator[Step | Tally]:
     """In the child: add to the interval's tally, and give that back or, at the `last`, its metrics."""
     import htcondor2  # noqa: F401 - it adds HTCondor's functions to the language
 
     cycle = Cycle(orders, tally)
-    wanted = {name for definition in orders.definitions for name in definition.attributes}
-    whole = any(definition.needs_whole_ads for definition in orders.definitions)
-    ads = [
-        classad2.ClassAd(_attributes(body, None if whole else wanted) | {"MyType": my_type})
-        for body in bodies
-    ]
-    yield from cycle.count(ads, hidden=SiteRules(orders.settings.attributes).hides)
+    shared = cache(lambda ad: classad2.ClassAd(orjson.loads(ad) | {"MyType": my_type}))
+    yield from cycle.count(list(map(shared, encoded)), hidden=SiteRules(orders.settings.attributes).hides)
     yield from cycle.metrics() if last else [cycle.tally]
-
-
-def _attributes(body: bytes, wanted: set[str] | None) -> dict[str, Any]:
-    fields = orjson.loads(body)
-    custom = {name: value for group in fields.pop("custom", {}).values() for name, value in group.items()}
-    everything = (custom | fields).items()
-    return {name: value for name, value in everything if wanted is None or name.lower() in wanted}

@@ -10,7 +10,7 @@ import htcondor2
 
 from shipper.documents.pool import SLOT_ATTRIBUTES, pool_name
 from shipper.errors import InputError
-from shipper.metrics.definition import Definition
+from shipper.metrics.definition import projection
 from shipper.metrics.selection import Selection
 from shipper.sources import pools
 from shipper.sources.cycle import Cycle, Named, Orders, Step
@@ -84,15 +84,11 @@ def _first_answer(orders: Orders) -> tuple[str, list[Any], list[Any]]:
     failures = []
     for collector in orders.addresses:
         try:
-            projected = _query(collector, rest, _attributes(others)) if others else []
+            projected = _query(collector, rest, projection(others)) if others else []
             return collector, _query(collector, whole, ()), projected
         except InputError as error:
             failures.append(str(error))
     raise InputError("; ".join(failures))
-
-
-def _attributes(definitions: Iterable[Definition]) -> set[str]:
-    return {name for definition in definitions for name in definition.attributes}
 
 
 def _constraint(targets: Iterable[str]) -> str:

@@ -50,11 +50,10 @@ class Poller:
                 thread.join(max(deadline - time.monotonic(), 0))
 
     def once(self) -> None:
-        seconds = time.time()
+        """In place of `start`. With no interval to count them in, jobs and events are not observed."""
+        seconds, self._activity = time.time(), {}
         with self._worker as worker:
-            for poll in self._queries(worker) + [
-                poll for poll in self._activity.values() if poll.inbox.has_had_any
-            ]:
+            for poll in self._queries(worker):
                 poll.run(worker, self._emit, seconds)
 
     def observe(self, documents: Iterable[Document]) -> None:

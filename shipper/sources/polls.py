@@ -105,7 +105,7 @@ class Poll:
 class ActivityPoll(Poll):
     def __init__(self, kind: str, orders: Orders, off: str, *, is_read: bool) -> None:
         super().__init__(f"{kind} metrics", "shipper.sources.activity:count", orders, orders.schedd, off)
-        self.kind, self.inbox = kind, activity.Inbox()
+        self.kind, self.inbox = kind, activity.Inbox(orders.definitions)
         self._is_read = is_read
         self._tally: Tally | None = None
         self._spoilt_by = ""
@@ -136,8 +136,8 @@ class ActivityPoll(Poll):
             self._tally = None
 
     def _count(self, worker: Worker, orders: Orders, *, last: bool) -> Iterator[Any]:
-        bodies = self.inbox.take(ends_interval=last)
-        return self._steps(worker, orders, activity.MY_TYPES[self.kind], bodies, self._tally, last)
+        ads = self.inbox.take(ends_interval=last)
+        return self._steps(worker, orders, activity.MY_TYPES[self.kind], ads, self._tally, last)
 
 
 def find(settings: Settings, condor: Mapping[str, str], schedd: str, *, anywhere: bool = False) -> list[Poll]:

@@ -11,9 +11,11 @@ import htcondor2
 
 from shipper.documents.pool import statistic_pattern
 from shipper.errors import InputError
+from shipper.metrics.definition import projection
 from shipper.sources.cycle import Cycle, Orders, Step
 
 _JOBS_PER_QUERY = 25_000
+_JOBS_PER_COUNT = 1000  # counting takes several times the memory of the ads
 _BY = "SCHEDD_COLLECT_STATS_BY_"
 _OF_A_SUBMITTER = re.compile(r"(Recent)?(Jobs|FileTransfer)\w+|(Idle|Running|Held|Flocked)Jobs")
 
@@ -60,19 +62,18 @@ def split_statistics(schedd: Any, submitters: list[Any], groups: list[str]) -> l
 
 def poll_queue(orders: Orders) -> Iterator[Step]:
     cycle = Cycle(orders)
-    attributes = list({name for definition in orders.definitions for name in definition.attributes})
-    if any(definition.needs_whole_ads for definition in orders.definitions):
-        attributes = []
+    attributes = list(projection(orders.definitions))
     with _schedd(orders) as address:
         schedd = htcondor2.Schedd(classad2.ClassAd({"MyAddress": address, "CondorVersion": ""}))
         (summary,) = schedd.query(opts=htcondor2.QueryOpts.SummaryOnly)
         # A query's whole answer is held at once, so a long queue is read in slices.
         slices = summary["Jobs"] // _JOBS_PER_QUERY + 1
         for part in range(slices):
-            # Any user can put any expression into a job.
-            yield from cycle.count(
-                schedd.query(f"(ClusterId + ProcId) % {slices} == {part}", attributes), wary=True
-            )
+            jobs = schedd.query(f"(ClusterId + ProcId) % {slices} == {part}", attributes)
+            while jobs:
+                # Any user can put any expression into a job.
+                yield from cycle.count(jobs[:_JOBS_PER_COUNT], wary=True)
+                del jobs[:_JOBS_PER_COUNT]
     yield from cycle.metrics()
 
 

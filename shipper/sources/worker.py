@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Self
 
 from shipper.errors import ShipperError
+from shipper.sources import heap
 
 _PR_SET_PDEATHSIG = 1
 # The bindings never free a part of each ad that they make.
@@ -62,7 +63,10 @@ class Worker:
         deadline = time.monotonic() + timeout_seconds
         if self._child is None or time.monotonic() - self._started_at > _LIFETIME_SECONDS:
             self.close()
-            self._child, self._started_at = _spawn(), time.monotonic()
+            try:
+                self._child, self._started_at = _spawn(), time.monotonic()
+            except OSError as error:
+                raise WorkerError(f"the child process cannot be started: {error.strerror}") from None
         process, pipe = self._child
         last = False
         try:
@@ -118,8 +122,7 @@ def _fate(code: int) -> str:
 
 
 def _serve() -> None:
-    libc = ctypes.CDLL(None)
-    libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != int(sys.argv[1]):
         return
     for ignored in (signal.SIGINT, signal.SIGHUP):
@@ -132,7 +135,7 @@ def _serve() -> None:
         while True:
             pipe.send((True, _answer(pipe, pipe.recv_bytes())))
             gc.collect()
-            libc.malloc_trim(0)  # or it would stay as large as its largest answer
+            heap.trim()
 
 
 def _answer(pipe: Connection, request: bytes) -> ShipperError | None:

@@ -96,6 +96,7 @@ def test_a_long_queue_is_read_in_slices_that_hold_each_job_once(monkeypatch):
         address_file = pool.run("condor_config_val", "SCHEDD_ADDRESS_FILE").strip()
         queue = Watched(pool.directory).poller._all[1].orders.definitions
         monkeypatch.setattr(schedd, "_JOBS_PER_QUERY", 6)
+        monkeypatch.setattr(schedd, "_JOBS_PER_COUNT", 2)
         steps = list(schedd.poll_queue(Orders(Settings(), queue, "pool", 0, addresses=[address_file])))
     metrics = [metric.fields() for step in steps if isinstance(step, list) for metric in step]
     assert [metric["value"] for metric in metrics if metric["name"] == "QueueJobs"] == [20]
@@ -209,26 +210,6 @@ def test_a_costly_expression_in_a_slot_costs_one_cycle(tmp_path, wait_for):
         assert (watched.once().values("CpusInUse"), watched.values("MemoryEfficiency")) == ([4], [0.5])
 
 
-def finished(id, user="alice@example.org", hours=1.5):
-    return document("jobs", id, 0, {"User": user, "Outcome": "succeeded", "usage": {"core_hours": hours}})
-
-
-def test_finished_jobs_and_events_are_counted_once_each(tmp_path):
-    watched = Watched(tmp_path)
-    hold = document("events", "e", 0, {"EventTypeNumber": 12, "HoldReasonCode": 34})
-    watched.poller.observe([finished("1"), finished("2"), hold, hold])
-    assert watched.once().values("FinishedCoreHours", user="alice@example.org", schedd="ap1.example.org") == [
-        3
-    ]
-    assert (watched.values("JobHolds", code="34"), watched.values("JobEvictions")) == ([1], [0])
-    watched.poller.observe([hold])
-    assert (
-        watched.once().values("JobHolds", code="34")
-        == watched.values("FinishedJobs", outcome="succeeded")
-        == [0]
-    )
-
-
 def test_a_burst_is_counted_as_it_comes_and_an_unread_event_log_gives_no_zeros(
     tmp_path, monkeypatch, wait_for
 ):
@@ -237,12 +218,18 @@ def test_a_burst_is_counted_as_it_comes_and_an_unread_event_log_gives_no_zeros(
     watched.poller.start()
     try:
         for batch in range(5):
-            watched.poller.observe([finished(f"{batch}.{job}") for job in range(100)])
+            watched.poller.observe([document("jobs", f"{batch}.{job}", 0, {}) for job in range(100)])
             time.sleep(0.1)
         wait_for(lambda: sum(watched.values("FinishedJobs")) >= 500)
     finally:
         watched.poller.stop()
     assert (sum(watched.values("FinishedJobs")), watched.values("JobHolds")) == (500, [])
+
+
+def test_a_single_run_holds_no_jobs_for_counting(tmp_path):
+    poller = Watched(tmp_path).once().poller
+    poller.observe([document("jobs", "1", 0, {})])
+    assert [poll.inbox.take(ends_interval=True) for poll in poller._all[2:4]] == [[], []]
 
 
 def test_the_index_shows_a_schedd_without_an_agent_and_a_broken_machine(small_pool, shipper, cluster):

@@ -33,6 +33,15 @@ def test_a_call_that_fails_says_how_and_the_next_one_works(failing, message):
         assert list(worker.stream(iter, [1, 2], timeout_seconds=60)) == [1, 2]
 
 
+def test_a_child_that_cannot_start_fails_only_that_call(monkeypatch, tmp_path):
+    with Worker() as worker:
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "executable", str(tmp_path / "absent"))
+            with pytest.raises(WorkerError, match="cannot be started: No such file"):
+                worker.call(abs, -1, timeout_seconds=60)
+        assert worker.call(abs, -1, timeout_seconds=60) == 1
+
+
 def test_an_error_for_the_user_arrives_as_it_was_raised():
     with pytest.raises(ConfigError, match="must start with https://"):
         call(parse_url, "nonsense", timeout_seconds=60)
