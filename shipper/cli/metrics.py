@@ -57,10 +57,10 @@ def command(settings: Settings, paths: tuple[Path, ...], ads: tuple[BinaryIO, ..
             for remark in dict.fromkeys(remarks):
                 if not remark.startswith(str(STOCK)):
                     log.warning("%s.", remark)
-    if metrics or not failures:
-        _print(
-            sorted(metrics, key=lambda metric: (metric["pool"], metric["name"], metric["series"])), as_json
-        )
+    if metrics:
+        _print(metrics, as_json)
+    elif not failures:
+        log.warning("No definition gives a value. Those with a Verbosity above --verbosity are left out.")
     if failures:
         raise ShipperError("; ".join(dict.fromkeys(failures)))
 
@@ -93,6 +93,7 @@ def _live_polls(settings: Settings) -> Iterator[Poll]:
 
 
 def _print(metrics: list[dict[str, Any]], as_json: bool) -> None:
+    metrics.sort(key=lambda metric: (metric["pool"], metric["name"], metric["series"]))
     for metric in metrics:
         metric.setdefault("value", metric.get("text"))
     if as_json:

@@ -38,6 +38,12 @@ def test_a_bad_definition_is_bad_configuration(shipper, tmp_path):
     )
 
 
+def test_an_empty_file_of_definitions_is_not_passed_over_in_silence(shipper, samples, tmp_path):
+    (tmp_path / "site").touch()
+    result = shipper("metrics", "--definitions", tmp_path, "--ads", samples / "collector/slots.ads")
+    assert (result.stdout, "No definition gives a value" in result.stderr) == ("", True)
+
+
 def test_what_is_no_dump_and_a_dead_collector_give_no_zeros(shipper, free_port):
     table = shipper("metrics", "--ads", "-", input="Name OpSys Arch\nslot1 LINUX X86_64\n", expect=1)
     dead = shipper("metrics", "--collector", f"127.0.0.1:{free_port()}", expect=1)
