@@ -1,6 +1,8 @@
 """The units, the example configuration and HTCondor's settings, each given to the program that reads it."""
 
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +16,7 @@ from tests.lab.machine import CHECKOUT
 from tests.lab.pool import Pool
 
 DEPLOY = CHECKOUT / "deploy"
-UNITS = ("condor-shipper.service", "condor-shipper-prune.service", "condor-shipper-prune.timer")
+UNITS = sorted(path.name for path in DEPLOY.glob("condor-shipper*.*"))
 
 
 def test_systemd_finds_nothing_wrong_with_the_units(needs_program, tmp_path):
@@ -27,7 +29,7 @@ def test_systemd_finds_nothing_wrong_with_the_units(needs_program, tmp_path):
     assert (done.returncode, about_ours) == (0, [])
 
 
-@pytest.mark.parametrize("name", UNITS[:2])
+@pytest.mark.parametrize("name", ["condor-shipper.service", "condor-shipper-prune.service"])
 def test_a_services_exposure_is_at_most_2(name, needs_program):
     command = [needs_program("systemd-analyze"), "security", "--offline=true", DEPLOY / name]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -43,6 +45,16 @@ def test_the_example_configuration_sets_nothing_and_each_of_its_examples_loads(t
     assert settings.url == ("https://search.example.org:9200",)
     assert settings.retention.logs_days == 30
     assert outputs.options(settings)["prometheus"].port == 9118
+
+
+def test_the_wheelhouse_is_not_resolved_by_a_python_that_is_too_old(tmp_path):
+    """Enterprise Linux 9's own would ask for the dependencies of 3.9, and search without end."""
+    old = tmp_path / "python"
+    old.write_text(f'#!/bin/sh\nexec {sys.executable} -c "import sys; sys.version_info = (3, 9); $2"\n')
+    old.chmod(0o755)
+    script = shutil.copytree(DEPLOY, tmp_path / "deploy") / "wheelhouse"
+    done = subprocess.run([script, "3.12"], env=os.environ | {"PYTHON": old}, capture_output=True, text=True)
+    assert done.returncode and "found no Python 3.11 or later" in done.stderr
 
 
 def test_the_compose_file_publishes_ports_on_loopback_only():
