@@ -28,8 +28,11 @@ class NoBoundError(ShipperError):
 
 
 def safe_since_seconds(path: Path, knobs: Mapping[str, str], condor: Mapping[str, str]) -> float:
+    if knobs.get("INTERFACE", "").lower() == "null":
+        raise NoBoundError(
+            "condor_adstash's interface is null, which moves the checkpoint and stores nothing"
+        )
     places, schedd = _read(path), htcondor_config.schedd_name(condor)
-    now = time.time()
     if not isinstance(job := places.get(schedd), dict) or not {"ClusterId", "ProcId"} <= job.keys():
         raise NoBoundError(f"{path} has no place for the schedd {schedd}")
     # These files are in order of time.
@@ -39,7 +42,7 @@ def safe_since_seconds(path: Path, knobs: Mapping[str, str], condor: Mapping[str
     ]
     if "STARTD" in htcondor_config.daemons(condor):
         others.append(("STARTD_HISTORY", condor.get("FULL_HOSTNAME", ""), "EnteredCurrentStatus"))
-    bounds = [now]
+    bounds = [time.time()]
     for knob, key, attribute in others:
         place = places.get(key)
         if isinstance(place, dict) and isinstance(seconds := place.get(attribute), int):
@@ -48,7 +51,7 @@ def safe_since_seconds(path: Path, knobs: Mapping[str, str], condor: Mapping[str
             raise NoBoundError(f"{path} has no place for {knob.lower().replace('_', ' ')}")
     # The queue first: a job that leaves it meanwhile is then in the files.
     bounds += _waiting_in_queue(condor)
-    bounds += _following(job, Path(condor.get("HISTORY", "")), schedd)
+    bounds += _following(job, Path(htcondor_config.value(condor, "SCHEDD", "HISTORY")), schedd)
     return min(bounds) - _MARGIN_SECONDS
 
 

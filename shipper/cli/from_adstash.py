@@ -43,7 +43,7 @@ def command(output: Path | None, checkpoint_file: Path | None, process_name: str
         settings["sources.since"] = f"{moment(seconds):%Y-%m-%dT%H:%M:%SZ}"
         notes.append(
             "sources.since is safely before all that follows the checkpoint, on this host only. "
-            "It leaves out older events and logs too: remove it to ship all that the files hold."
+            "It leaves out older events and logs too: to ship them, remove it before the first start."
         )
     text = _toml(settings, notes)
     if output:

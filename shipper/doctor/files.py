@@ -13,7 +13,7 @@ from shipper import formats
 from shipper.doctor.finding import Finding, from_error
 from shipper.errors import InputError
 from shipper.settings import Settings
-from shipper.sources import blocks, discovery, rotation
+from shipper.sources import blocks, discovery, htcondor_config, rotation
 from shipper.sources.source import Location
 
 _LEAST_HOURS = 2
@@ -122,13 +122,18 @@ def _try(location: Location, path: Path) -> None:
 def _retention(location: Location, condor: Mapping[str, str]) -> Finding | None:
     """How long a record stays in the files, at the rate at which they have been filling."""
     knobs = _KNOBS.get(location.name)
-    if not knobs or Path(condor.get(knobs.file, "")) != location.path:
+    if not knobs:
+        return None
+    daemon = "STARTD" if location.name == "startd_history" else "SCHEDD"
+    names = (knobs.file, knobs.size, knobs.backups, "MAX_EVENT_LOG")
+    condor = {name: htcondor_config.value(condor, daemon, name) for name in names}
+    if Path(condor[knobs.file]) != location.path:
         return None
     size_bytes = number(condor, knobs.size, knobs.default_bytes)
     if size_bytes < 0:
         size_bytes = number(condor, "MAX_EVENT_LOG", knobs.default_bytes)
     backups = number(condor, knobs.backups, knobs.default_backups)
-    files = [stat for _, stat in rotation.family(location.path)]
+    files = [status for _, status in rotation.family(location.path)]
     # The oldest was last written when the next began.
     written_bytes = sum(file.st_size for file in files[1:])
     # Just after a first rotation, there is too little to tell a rate by.

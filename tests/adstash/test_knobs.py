@@ -1,7 +1,7 @@
 import pytest
 
 from shipper import config
-from shipper.adstash import knobs
+from shipper.adstash import checkpoint, knobs
 
 
 @pytest.mark.parametrize(
@@ -67,3 +67,8 @@ def test_a_password_in_the_host_is_refused_and_not_repeated(shipper):
     result = shipper("from-adstash", env={"ADSTASH_SE_HOST": "al:hunter2@es.example:9200"}, expect=2)
     assert "ADSTASH_SE_HOST must not hold a user or password" in result.stderr
     assert "hunter2" not in result.stdout + result.stderr
+
+
+def test_the_checkpoint_of_a_dry_run_bounds_nothing(tmp_path):
+    with pytest.raises(checkpoint.NoBoundError, match="stores nothing"):
+        checkpoint.safe_since_seconds(tmp_path / "checkpoint.json", {"INTERFACE": "Null"}, {})

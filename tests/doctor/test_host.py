@@ -62,6 +62,8 @@ def test_retention_is_judged_by_the_rate_at_which_the_files_fill(doctor):
     assert said.startswith(f"At 0.6 MB an hour, {doctor.history} and its backups keep 20 minutes.")
     assert "Raise MAX_HISTORY_LOG (now 100000) or MAX_HISTORY_ROTATIONS (now 2)" in said
     assert "keep 70 hours" in doctor(condor="")["ok"]["retention"]
+    own = f"HISTORY =\nSCHEDD.HISTORY = {doctor.history}\nSCHEDD.MAX_HISTORY_LOG = 100000"
+    assert "keep 20 minutes" in doctor(condor=own)["problem"]["retention"]
 
 
 def test_a_state_directory_that_cannot_be_made(doctor):
