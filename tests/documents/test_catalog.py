@@ -26,7 +26,9 @@ def test_every_row_is_well_formed(kind):
     for field in fields:
         assert re.fullmatch(r"\w+(\.\w+)*(\.\*)?", field.name), field
         assert field.type in TYPES, field
-        assert field.flags <= {"indexed", "personal", "derived"}, field
+        precisions = field.flags - {"indexed", "personal", "derived"}
+        assert precisions <= {"seconds", "hours", "rounded"}, field
+        assert len(precisions) <= (field.type == "double"), field
         assert field.description, field
 
 

@@ -20,13 +20,15 @@ A field's place depends only on the attribute's name and its value's type, so no
 `<name>` is in lower case, with `_` for each dot. Every document has `@timestamp`, the record's own time.
 `truncated` names the fields whose text was cut.
 
-Every listed field can be queried, and every number summed. The notes mean:
+Every listed field can be queried, and every number summed. `_source` keeps every digit. The notes mean:
 
 | Note | Meaning |
 |---|---|
 | indexed | Fast to filter by, and dashboards offer it as a filter. Other fields are scanned |
 | personal | Names a person, or often does, as paths do. So may `custom.*`, `expr.*` and `overflow.*` |
 | derived | Computed by condor-shipper. An attribute of the same name goes to `custom.*` |
+| seconds, hours | A `scaled_float`: queries and sums see it to the microsecond, up to 290,000 years |
+| rounded | A `float`: queries and sums see 7 digits. |
 
 | Type | Meaning |
 |---|---|

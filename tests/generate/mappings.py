@@ -16,6 +16,13 @@ _TYPES = {
     "date": {"type": "date", "format": "epoch_second||strict_date_optional_time"},
     "timestamp": {"type": "date"},
 }
+# By a field's flag. Doc values give a double 8 bytes, but divide integers by their common factor: so whole
+# seconds take 2 or 3 bytes, however fine the scale. These two scales give whole numbers back exactly.
+_SMALLER_DOUBLES = {
+    "seconds": {"type": "scaled_float", "scaling_factor": 10**6},
+    "hours": {"type": "scaled_float", "scaling_factor": 3600 * 10**6},
+    "rounded": {"type": "float"},
+}
 _CUSTOM = {"num": _TYPES["double"], "str": _KEYWORD, "bool": _TYPES["boolean"]}
 _FIELD_LIMIT = 3000
 
@@ -92,4 +99,5 @@ def _mapping(table, field):
     if field.type == "text":
         grouped = {"fields": {"keyword": _KEYWORD | _DOC_VALUES_ONLY}} if is_grouped(table, field) else {}
         return {"type": "text", "norms": False} | grouped
-    return _TYPES[field.type] | ({} if is_indexed(field) else _DOC_VALUES_ONLY)
+    smaller = (mapping for flag, mapping in _SMALLER_DOUBLES.items() if flag in field.flags)
+    return next(smaller, _TYPES[field.type]) | ({} if is_indexed(field) else _DOC_VALUES_ONLY)

@@ -21,6 +21,9 @@ VALUES = {
     "boolean": (True, False),
     "date": (1798899600, 1798899601),
     "timestamp": ("2027-01-02T14:20:00Z", "2027-01-02T14:20:01Z"),
+    "seconds": (86400.000001, 86400.0),
+    "hours": (24 + 1 / 3_600_000_000, 24.0),
+    "rounded": (0.5 + 2**-24, 0.5),
 }
 
 
@@ -53,16 +56,37 @@ def aggregate(cluster, index, aggregations):
 
 @pytest.mark.parametrize("kind", [kind for kind in PERIODS if catalog.table(kind) == kind])
 def test_every_listed_field_can_be_queried_and_every_number_summed(cluster, kind):
-    types = {field.name.replace("*", "any"): field.type for field in catalog.fields(kind)}
+    types = {
+        field.name.replace("*", "any"): min(field.flags & VALUES.keys(), default=field.type)
+        for field in catalog.fields(kind)
+    }
     values = {name: VALUES[type] for name, type in types.items() if type != "object"}
     index = put(cluster, f"{kind}-undated", *({name: values[name][at] for name in values} for at in (0, 1)))
 
     found = counts(cluster, index, [{"match": {name: pair[0]}} for name, pair in values.items()])
     assert dict(zip(values, found, strict=True)) == dict.fromkeys(values, 1)
 
-    numbers = [name for name in values if types[name] in ("long", "double")]
+    numbers = [name for name in values if types[name] in ("long", "double", "seconds", "hours", "rounded")]
     sums = aggregate(cluster, index, {name: {"sum": {"field": name}} for name in numbers})
-    assert {name: sums[name]["value"] for name in numbers} == {name: sum(values[name]) for name in numbers}
+    expected = {name: sum(values[name]) for name in numbers}
+    assert {name: sums[name]["value"] for name in numbers} == pytest.approx(expected, rel=1e-15, abs=0)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("RemoteUserCpu", "runs"), ("usage.core_hours", "slotruns")])
+def test_durations_are_filtered_sorted_and_grouped_as_doubles_would_be(cluster, name, kind):
+    values = [0, 0.000001, 0.1, 1, 7, 7.000001, 10**9]
+    index = put(cluster, f"{kind}-2027.01", *({name: value} for value in values), {"ProcId": 0})
+    bounds = [{"gt": 0}, {"gt": 7}, {"gte": 7}, {"lt": 0.1}, {"lte": 0.1}, {"gt": -1e30, "lt": 1e30}]
+    queries = [{"range": {name: bound}} for bound in bounds]
+    queries += [{"term": {name: 7.000001}}, {"terms": {name: [0.1, 1, 2]}}, {"exists": {"field": name}}]
+    assert counts(cluster, index, queries) == [6, 2, 3, 2, 3, 7, 1, 2, 7]
+
+    hits = cluster.request("POST", f"{index}/_search", {"sort": {name: "desc"}})["hits"]["hits"]
+    assert [hit["_source"].get(name) for hit in hits] == [*reversed(values), None]
+
+    by_one = {"histogram": {"field": name, "interval": 1, "min_doc_count": 1}}
+    rows = aggregate(cluster, index, {"by": by_one})["by"]["buckets"]
+    assert {row["key"]: row["doc_count"] for row in rows} == {0: 3, 1: 1, 7: 2, 10**9: 1}
 
 
 def test_custom_fields_can_be_summed_filtered_and_grouped(cluster):

@@ -22,6 +22,8 @@ PARAMETERS = {
     "text": {"norms", "index_options", "fields"},
     "long": NUMBER,
     "double": NUMBER,
+    "float": NUMBER,
+    "scaled_float": NUMBER | {"scaling_factor"},
     "boolean": {"index", "doc_values"},
     "date": {"index", "doc_values", "format"},
     "object": {"properties", "dynamic", "enabled"},

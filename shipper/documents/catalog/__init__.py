@@ -12,7 +12,7 @@ _TABLES = {"runs": "jobs", "slotruns": "jobs"}
 class Field(NamedTuple):
     name: str  # a dot marks a member of an object
     type: str  # keyword, text, long, double, boolean, date (epoch seconds), timestamp (ISO 8601) or object
-    flags: frozenset[str]  # indexed, personal, derived
+    flags: frozenset[str]  # indexed, personal, derived, and a double's precision: seconds, hours or rounded
     description: str
 
 
