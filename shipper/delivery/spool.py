@@ -22,7 +22,8 @@ Role = Literal["", "backfill", "gaps"]
 _MEGABYTE = 1_000_000
 _MAX_SEGMENT_BYTES = 8 * _MEGABYTE
 _IDLE_LANE_SECONDS = 600
-# Of the spool, for each kind alone: one that is stuck must not stop those that still flow.
+# For each kind alone, of the spool or of what is free on its disk. Neither a kind that is stuck
+# nor a disk that others have filled must stop what can still be delivered.
 _OWN_SHARE = 0.01
 _WORTH = {kind: -rank for rank, kind in enumerate(PERIODS)}
 _SNAPSHOTS = ("metrics", "pool")
@@ -39,8 +40,11 @@ class Spool:
         """`outputs` names each output's kinds. `opened` is told of every lane, and `report` of every loss."""
         self._directory = settings.state_dir / "spool"
         self._directory.mkdir(mode=0o700, exist_ok=True)
-        self._limits, self._outputs, self._opened, self._report = settings.spool, outputs, opened, report
+        self._outputs, self._opened, self._report = outputs, opened, report
         self._max_bytes = settings.spool.max_megabytes * _MEGABYTE
+        reserve = settings.spool.keep_free_megabytes
+        usual_bytes = min(shutil.disk_usage(self._directory).total / 20, 2000 * _MEGABYTE)
+        self._reserve_bytes = usual_bytes if reserve is None else reserve * _MEGABYTE
         self._checkpoints = Checkpoints(settings.state_dir)
         self._lanes: dict[str, Lane] = {}
         self._lock = threading.RLock()
@@ -81,16 +85,14 @@ class Spool:
         A file can wait where it is, so its kind never displaces itself. A snapshot displaces older ones.
         """
         with self._lock:
+            own_bytes = min(self._max_bytes, self._free_bytes()) * _OWN_SHARE
             if backfill:
-                flows = self._sizes()[kind] < self._max_bytes * _OWN_SHARE and self._room_bytes(kind) > 0
-                return flows or not self._is_half_full()
-            while self._room_bytes(kind) <= 0:
-                sizes = self._sizes()
-                kept = self._max_bytes * _OWN_SHARE if self._disk_room_bytes() > 0 else 0
+                return self._sizes()[kind] < own_bytes or not self._is_half_full()
+            while (sizes := self._sizes())[kind] >= own_bytes and self._room_bytes(kind) <= 0:
                 lesser = [
                     lane
                     for lane in self._lanes.values()
-                    if lane.size_bytes and sizes[lane.kind] > kept and _gives_way(lane, kind)
+                    if lane.size_bytes and sizes[lane.kind] > own_bytes and _gives_way(lane, kind)
                 ]
                 if not lesser:
                     return False
@@ -116,8 +118,11 @@ class Spool:
                 lane.trim(everything=pressed, up_to=min(state[name]["cursors"].values(), default=lane.end))
 
     def close(self) -> None:
-        for lane in self.lanes:
-            lane.close()
+        """Nothing is written after this: on a reload, the directory passes to another Spool."""
+        with self._lock:
+            self._outputs = {}
+            while self._lanes:
+                self._lanes.popitem()[1].close()
 
     def _is_spent(self, lane: Lane, state: Mapping[str, Any], last: bool) -> bool:
         idle = last or lane.role == "backfill" or time.monotonic() - lane.appended_at > _IDLE_LANE_SECONDS
@@ -130,20 +135,18 @@ class Spool:
         return sizes
 
     def _is_half_full(self) -> bool:
-        return min(self._max_bytes - self.size_bytes, self._disk_room_bytes()) <= self.size_bytes
+        size_bytes = self.size_bytes
+        return min(self._max_bytes - size_bytes, self._free_bytes() - self._reserve_bytes) <= size_bytes
 
     def _room_bytes(self, kind: str) -> float:
         sizes = self._sizes()
         others = sum(max(sizes[other], self._max_bytes * _OWN_SHARE) for other in PERIODS if other != kind)
-        return min(self._max_bytes - others - sizes[kind], self._disk_room_bytes())
+        return min(self._max_bytes - others - sizes[kind], self._free_bytes() - self._reserve_bytes)
 
-    def _disk_room_bytes(self) -> float:
+    def _free_bytes(self) -> int:
         with suppress(OSError):  # it may have been deleted, which the lanes report
             self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        disk = shutil.disk_usage(self._directory)
-        reserve = self._limits.keep_free_megabytes
-        reserve_bytes = min(disk.total / 20, 2000 * _MEGABYTE) if reserve is None else reserve * _MEGABYTE
-        return disk.free - reserve_bytes
+        return shutil.disk_usage(self._directory).free
 
     def _open(self, name: str, saved: Mapping[str, Any]) -> Lane:
         outputs = [output for output, kinds in self._outputs.items() if name.partition("-")[0] in kinds]

@@ -1,8 +1,9 @@
 import random
 import shutil
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings as budget
@@ -213,3 +214,25 @@ def test_a_spool_for_a_cluster_is_not_thrown_away_when_the_url_is_forgotten(tmp_
     spool.commit()
     with pytest.raises(ConfigError, match="no url is set"):
         open_spool(tmp_path, [], ["files"])
+
+
+def test_jobs_flow_on_a_disk_that_others_have_filled_past_the_reserve(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(total=10**11, free=10**7))
+    gaps, taken = [], []
+    spool = Spool(Settings(state_dir=tmp_path), {"cluster": PERIODS}, lambda lane: None, gaps.append)
+    spool.append([document("events-2026.12.28", 1)])
+    for _ in range(2):
+        while spool.make_room("jobs"):
+            spool.append([document("jobs-2027.01", 1)])
+            spool.commit()
+        assert spool.size_bytes < 150_000  # A hundredth of what is free, and the event.
+        taken += drain(spool)
+        spool.commit()
+    assert (Counter(document.kind for document in taken), gaps) == ({"jobs": 10, "events": 1}, [])
+
+
+def test_a_thread_that_outlives_a_reload_cannot_write_to_the_new_agents_spool(tmp_path):
+    old = open_spool(tmp_path, [], megabytes=100)
+    old.close()
+    old.append([document("jobs-2027.01", number) for number in range(30)], "backfill")
+    assert list(tmp_path.glob("spool/*")) == []
