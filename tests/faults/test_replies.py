@@ -172,6 +172,20 @@ def test_what_cannot_be_indexed_is_kept_with_the_reason_and_ship_replays_it(site
     assert site.status(expect=0)["dead_letters"] == 0
 
 
+def test_refused_jobs_wait_in_the_spool_while_the_dead_letters_are_full(site):
+    (site.state_dir / "dead-letters").mkdir(parents=True)
+    with (earlier := site.state_dir / "dead-letters" / "earlier.jsonl").open("wb") as file:
+        file.truncate(200_000_000)
+    site.proxy.inject(faults.items(400, chosen=lambda _, text: b"ap1#2.0" in text))
+    site.write(jobs(1, 3))
+    agent = site.start()
+    agent.wait_for_log("dead-letters is full")
+    earlier.unlink()
+    agent.wait_for(lambda: site.dead_letters())
+    assert [letter["id"] for letter in site.dead_letters()] == ["ap1#2.0#1#1798761600"]
+    assert set(site.by_number()) == {1, 3}
+
+
 def test_the_next_url_takes_over_and_hands_back(site):
     with Proxy(site.cluster.url) as spare:
         site.configure(url=f"http://127.0.0.1:{free_port()},{site.proxy.url},{spare.url}")
