@@ -14,7 +14,7 @@ from shipper.records import Document, Rejected
 
 _START = re.compile(r"[\s\[]*\{")
 _NO_ADS = re.compile(r"\s*\[\s*\]\s*")
-_BETWEEN_OBJECTS = " \t\r\n[],\ufeff"
+_BETWEEN_OBJECTS = " \t\r\n\0[],\ufeff".encode()
 # Up to the next brace outside a string, or to where a string is cut off.
 _TO_BRACE = re.compile(rb'(?:[^{}"]++|"(?:[^"\\\n]++|\\.)*+")*+([{}]|"[^\n]*+)')
 
@@ -40,8 +40,8 @@ class _Converter(dump.DumpConverter):
         converted: list[Document | Rejected] = []
         edges = [0, *chain.from_iterable(_objects(block)), len(block)]
         for start, end in pairwise(edges):  # what lies between two objects may be the rest of a third
-            if (text := text_of(block[start:end])).strip(_BETWEEN_OBJECTS):
-                converted += self._object(text, offset + start)
+            if record := block[start:end].lstrip(_BETWEEN_OBJECTS):
+                converted += self._object(text_of(record), offset + end - len(record))
         return converted
 
     def _object(self, text: str, offset: int) -> Iterable[Document | Rejected]:

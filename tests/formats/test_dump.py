@@ -168,7 +168,12 @@ def test_a_json_record_that_lost_its_start_is_reported():
     good = b'{"MyType": "Scheduler", "Name": "a"}\n'
     converted = convert(good + b'"Name": "b"}\n' + good)
     assert [type(record) for record in converted] == [Document, Rejected, Document]
-    assert converted[1].reason.startswith("the record at byte 36 is not JSON")
+    assert converted[1].reason.startswith("the record at byte 37 is not JSON")
+
+
+def test_a_json_dump_that_was_cut_short_says_so():
+    _, rejected = convert(JSON[:-8])
+    assert rejected.reason == f"the record at byte {JSON.rindex(b'{')} is not JSON: unexpected end of data"
 
 
 def test_snapshots_hold_no_secret_and_no_user_whom_the_site_hides(samples):
