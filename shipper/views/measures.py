@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 TIME = "@timestamp"
+POOL, MOST_POOLS = "pool", 50
 
 Unit = Literal["count", "hours", "fraction", "seconds", "bytes", "mib", "mib_hours", "time"]
 
@@ -35,13 +36,11 @@ class Formula(NamedTuple):
     """Of two aggregates: as a dashboard has the server work it out, and as the report does."""
 
     painless: str
-    python: Callable[[float, float], float | None] | None = None
+    python: Callable[[float, float], float | None]
 
 
 RATIO = Formula("params.b > 0 ? params.a / params.b : null", lambda a, b: a / b if b > 0 else None)
 DIFFERENCE = Formula("params.a - params.b", lambda a, b: a - b)
-# `_interval` is the width of the time bucket, in milliseconds.
-PER_READING_DUE = Formula("params.a / Math.max(1.0, params._interval / 1000.0 / params.b)")
 
 
 class Measure(NamedTuple):
@@ -50,6 +49,7 @@ class Measure(NamedTuple):
     parts: tuple[Aggregate, ...]
     formula: Formula | None = None
     where: Where = ()
+    per_reading: bool = False
 
     def only(self, where: Where) -> "Measure":
         return self._replace(where=self.where + where)
@@ -57,7 +57,6 @@ class Measure(NamedTuple):
     def value(self, parts: list[float | None]) -> float | None:
         if self.formula is None:
             return parts[0]
-        assert self.formula.python
         a, b = parts
         return None if a is None or b is None else self.formula.python(a, b)
 
@@ -91,14 +90,12 @@ def difference(label: str, whole: str, part: str, unit: Unit) -> Measure:
 
 
 def level(label: str, unit: Unit = "count") -> Measure:
-    """A gauge that is reported in every cycle: summed over its labels, and averaged over its readings."""
-    return Measure(label, unit, (Aggregate("sum", "value"), Aggregate("cardinality", TIME)), RATIO)
+    """A gauge's sum over the readings of its pool. One that comes and goes is 0 while it is away."""
+    return total(label, "value", unit)._replace(per_reading=True)
 
 
-def passing_level(label: str, unit: Unit = "count") -> Measure:
-    """A gauge that comes and goes, such as one user's jobs. It counts as 0 while it is away."""
-    parts = Aggregate("sum", "value"), Aggregate("avg", "interval_seconds")
-    return Measure(label, unit, parts, PER_READING_DUE)
+# Every reading of a pool gives exactly one of these.
+EACH_READING = one_of("series", "CpusInUse")
 
 
 def lucene(where: Where) -> str:

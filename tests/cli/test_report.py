@@ -167,6 +167,35 @@ def test_with_no_cluster_and_no_file_it_reads_this_hosts_history(shipper, histor
     ]
 
 
+@pytest.mark.parametrize(
+    ("zone", "since", "until", "hours"),
+    [
+        ("Europe/Paris", "2026-10-24", "2026-10-27", [24, 25, 24]),
+        ("America/Santiago", "2026-09-05", "2026-09-08", [24, 23, 24]),  # a day with no midnight
+        ("America/Havana", "2026-10-31", "2026-11-03", [24, 25, 24]),  # and one with two
+    ],
+)
+def test_a_day_on_which_the_clocks_change_is_billed_its_own_hours(shipper, source, zone, since, until, hours):
+    jobs = source(job(1, -100 * 24, 1, RequestCpus=1))
+    period = ("--since", since, "--until", until, "--timezone", zone)
+    report = shipper("report", *jobs, *period, "--by", "day", "--spread", "--json").json()
+    assert [row["core_hours"] for row in report["rows"]] == hours
+
+
+def test_no_figures_are_given_from_a_part_of_the_indices(shipper, cluster, history):
+    shipper("ship", history(job(1), job(2, 30, 40)), *cluster.flags)
+    november, foreign = f"{cluster.prefix}-jobs-2026.11", f"{cluster.prefix}-jobs-foreign"
+    cluster.request("POST", f"{november}/_close")
+    assert f"{november} holds jobs of this period" in shipper("report", *cluster.flags, *DAY, expect=1).stderr
+    december = ("report", *cluster.flags, "--since", "2026-12", "--until", "2027-01", "--json")
+    assert shipper(*december).json()["total"]["core_hours"] == 20
+
+    # No template fits its name, so its shard cannot group by user.
+    cluster.request("PUT", f"{foreign}/_doc/1", {"@timestamp": "2026-12-02", "Owner": "bob"}, refresh=True)
+    failed = shipper(*december, expect=1)
+    assert (failed.stdout, "Owner" in failed.stderr) == ("", True)
+
+
 def test_errors_name_their_cause(shipper, cluster, samples, history):
     assert "Check --prefix" in shipper("report", *cluster.flags, expect=1).stderr
     assert "Give --url, or name files" in shipper("report", expect=2).stderr

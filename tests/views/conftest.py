@@ -17,6 +17,7 @@ def week(cluster_url, tmp_path_factory):
     made, cluster = Week(MONDAY, scale=0.1, interval_seconds=3600), Cluster(cluster_url)
     shipper = Shipper(tmp_path_factory.mktemp("week"))
     add_rarities(made)
+    miss_readings_and_add_a_pool(made)
     history = shipper.directory / "history"
     history.write_text(made.history())
     try:
@@ -25,6 +26,25 @@ def week(cluster_url, tmp_path_factory):
         yield SimpleNamespace(start=made.start, end=made.end, ads=made.ads, cluster=cluster, history=history)
     finally:
         cluster.clean()
+
+
+def miss_readings_and_add_a_pool(week):
+    """The first pool is not read for 5 hours in 17. The second is read only for a day and a half."""
+
+    def is_missed(each):
+        of_pool = each.fields().get("name", "").startswith(("Cpus", "Memory", "Gpus", "Pool"))
+        return of_pool and each.seconds // 3600 % 17 < 5
+
+    week.documents = [each for each in week.documents if not is_missed(each)]
+    for hour in range(30, 66):
+        for name, value, labels in [
+            ("CpusInUse", hour, {}),
+            ("CpusNotInUse", 7, {}),
+            ("CpusNotInUseByReason", 7, {"reason": "no_demand"}),
+            ("PoolJobsByUser", hour, {"state": "running", "user": "alice@example.org"}),
+        ]:
+            about = {"pool": "annex.example.org", "interval_seconds": 3600, "labels": labels}
+            week.documents.append(metric_document(name, week.start + hour * 3600, value=value, **about))
 
 
 def add_rarities(week):

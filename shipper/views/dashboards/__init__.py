@@ -1,22 +1,19 @@
 """The dashboards, and their import into OpenSearch Dashboards or Kibana."""
 
+from urllib3 import encode_multipart_formdata
+
 from shipper.errors import OutputError
 from shipper.outputs.connection import Connection
-from shipper.records import digest
 from shipper.settings import Settings
 from shipper.views.dashboards import kibana
 
 
 def install(url: str, settings: Settings) -> int:
     """Replaces what an earlier import made under this prefix. Returns the number of objects."""
-    content = kibana.export(settings)
-    boundary = digest(content)
-    form = (
-        f'--{boundary}\r\nContent-Disposition: form-data; name="file"; filename="condor-shipper.ndjson"\r\n'
-        f"Content-Type: application/ndjson\r\n\r\n{content}\r\n--{boundary}--\r\n"
-    )
+    file = "condor-shipper.ndjson", kibana.export(settings), "application/ndjson"
+    form, content_type = encode_multipart_formdata({"file": file})
     headers = {
-        "content-type": f"multipart/form-data; boundary={boundary}",
+        "content-type": content_type,
         "kbn-xsrf": "true",
         "osd-xsrf": "true",
         "securitytenant": "global",  # or OpenSearch Dashboards shows them to this account alone
@@ -25,7 +22,7 @@ def install(url: str, settings: Settings) -> int:
     advice = "--dashboards-url must lead to OpenSearch Dashboards or Kibana, usually on port 5601."
     try:
         reply = connection.request(
-            "POST", "/api/saved_objects/_import", form.encode(), {"overwrite": True}, headers=headers
+            "POST", "/api/saved_objects/_import", form, {"overwrite": True}, headers=headers
         )
     except OutputError as error:
         raise OutputError(f"Cannot import the dashboards. {error} {advice}") from None

@@ -10,7 +10,6 @@ from shipper.views.measures import (
     difference,
     level,
     one_of,
-    passing_level,
     statistic,
     total,
     within,
@@ -46,18 +45,18 @@ def _highest(label: str, unit: Unit) -> Measure:
 
 
 def _capacity(title: str, resource: str, unit: Unit = "count") -> Chart:
-    states = (level("In use", unit).only(_named(f"{resource}InUse")),
-              level("Unused", unit).only(_named(f"{resource}NotInUse")))
-    return Chart(title, "metrics", "areas", states, colours=(PALETTE[0], "#c9d2dd"))
+    used, unused = f"{resource}InUse", f"{resource}NotInUse"
+    states = level("In use", unit).only(_named(used)), level("Unused", unit).only(_named(unused))
+    return Chart(title, "metrics", "areas", states, _named(used, unused), colours=(PALETTE[0], "#c9d2dd"))
 
 
 def _unused(title: str, resource: str, unit: Unit = "count") -> Chart:
-    return Chart(title, "metrics", "areas", (passing_level("Unused", unit),),
+    return Chart(title, "metrics", "areas", (level("Unused", unit),),
                  _named(f"{resource}NotInUseByReason"), by="labels.reason")
 
 
 def _queued(state: str) -> Chart:
-    return Chart(f"{state.capitalize()} jobs by user", "metrics", "areas", (passing_level("Jobs"),),
+    return Chart(f"{state.capitalize()} jobs by user", "metrics", "areas", (level("Jobs"),),
                  _named("PoolJobsByUser") + one_of("labels.state", state), "labels.user",
                  note="The top 8.", wide=state == "running")
 

@@ -1,9 +1,10 @@
 """Grafana's dashboards. A data source holds an index pattern, so there is one for each kind of document."""
 
+from string import ascii_uppercase
 from typing import Any
 
 from shipper.views.dashboards.panels import Chart, Dashboard, Listing, Panel, Ranking, slug
-from shipper.views.measures import TIME, Measure, lucene
+from shipper.views.measures import EACH_READING, MOST_POOLS, POOL, TIME, Measure, Where, count, lucene
 
 Json = dict[str, Any]
 
@@ -31,6 +32,8 @@ _JOB_VARIABLES = {"cluster": "1", "proc": "0", "schedd": "*"}
 # The negotiator's log lines may name no schedd.
 _JOB_QUERY = "ClusterId:$cluster AND ProcId:$proc AND NOT (ScheddName:* AND NOT ScheddName:${schedd:raw})"
 _HALF_WIDTH, _HEIGHT = 12, 9
+_REFERENCES = ascii_uppercase  # of a panel's targets
+_MATH = {"datasource": {"type": "__expr__", "uid": "__expr__"}, "type": "math"}
 
 
 def dashboard(board: Dashboard, plugin: str) -> Json:
@@ -54,8 +57,7 @@ def dashboard(board: Dashboard, plugin: str) -> Json:
         }
         body = _panel(panel, board.one_job)
         body["targets"] = [
-            {"refId": chr(ord("A") + number), "timeField": TIME, "queryType": "lucene"} | source | target
-            for number, target in enumerate(body["targets"])
+            {"refId": _REFERENCES[number]} | source | target for number, target in enumerate(body["targets"])
         ]
         panels.append(
             {"id": at, "title": panel.title, "description": panel.note, "gridPos": grid} | source | body
@@ -82,18 +84,23 @@ def _panel(panel: Panel, one_job: bool) -> Json:
 
 
 def _chart(panel: Chart) -> Json:
-    edges = "1" if panel.needs_whole_buckets else "0"
-    settings = {"interval": "$__interval", "min_doc_count": "0", "trimEdges": edges}
-    over_time = {"id": "30", "type": "date_histogram", "field": TIME, "settings": settings}
-    targets = [
-        {
-            "query": lucene(panel.where + measure.where) or "*",
-            "alias": f"{{{{term {panel.by}}}}}" if panel.by else measure.label,
-            "metrics": _metrics((measure,))[0],
-            "bucketAggs": [*_terms([panel.by] if panel.by else [], panel.size), over_time],
-        }
-        for measure in panel.measures
-    ]
+    split = _terms([panel.by] if panel.by else [], panel.size)
+    pools = _terms([POOL] if panel.per_reading else [], MOST_POOLS, first_id=25)
+    targets = [_over_time(panel.where + m.where, m, [*split, *pools]) for m in panel.measures]
+    if panel.per_reading:
+        # Grafana pairs each series with the readings that have its pool's label.
+        sums, readings = _REFERENCES[: len(targets)], _REFERENCES[len(targets)]
+        targets = [each | {"hide": True} for each in [*targets, _over_time(EACH_READING, count(""), pools)]]
+        targets += [_MATH | {"expression": f"${each} / ${readings}"} for each in sums]
+    overrides = []
+    shown = _REFERENCES[len(targets) - len(panel.measures) :]
+    for reference, measure, colour in zip(shown, panel.measures, panel.colours, strict=False):
+        fixed = {"displayName": measure.label, "color": {"mode": "fixed", "fixedColor": colour}}
+        if panel.by and not panel.per_reading:
+            targets[0]["alias"] = f"{{{{term {panel.by}}}}}"
+        else:
+            named = {"displayName": f'${{__field.labels["{panel.by}"]}}'} if panel.by else fixed
+            overrides.append(_override(reference, "byFrameRefID", **named))
     stacked = panel.style != "lines"
     custom = {
         "drawStyle": "bars" if stacked else "line",  # an area would be drawn across missing readings
@@ -102,18 +109,25 @@ def _chart(panel: Chart) -> Json:
         "fillOpacity": 85 if stacked else 0,
         "stacking": {"mode": "normal" if stacked else "none"},
     }
-    colours = [
-        _override(measure.label, color={"mode": "fixed", "fixedColor": colour})
-        for measure, colour in zip(() if panel.by else panel.measures, panel.colours, strict=False)
-    ]
     defaults = {"unit": _UNITS.get(panel.measures[0].unit, "short"), "min": 0, "custom": custom}
     return {
         "type": "timeseries",
         "interval": "1m",
         "maxDataPoints": 100 if panel.style == "bars" else 300,
-        "fieldConfig": {"defaults": defaults, "overrides": colours},
+        "fieldConfig": {"defaults": defaults, "overrides": overrides},
         "targets": targets,
     }
+
+
+def _over_time(where: Where, measure: Measure, terms: list[Json]) -> Json:
+    settings = {"interval": "$__interval", "min_doc_count": "0"}
+    histogram = {"id": "30", "type": "date_histogram", "field": TIME, "settings": settings}
+    return _target(lucene(where), _metrics((measure,))[0], [*terms, histogram])
+
+
+def _target(query: str, metrics: list[Json], buckets: list[Json]) -> Json:
+    asked = {"query": query or "*", "metrics": metrics, "bucketAggs": buckets}
+    return {"timeField": TIME, "queryType": "lucene"} | asked
 
 
 def _table(panel: Ranking) -> Json:
@@ -128,7 +142,7 @@ def _table(panel: Ranking) -> Json:
         "type": "table",
         "fieldConfig": {"defaults": {}, "overrides": overrides},
         "transformations": _only([*panel.by.values(), *names]),
-        "targets": [{"query": lucene(panel.where) or "*", "metrics": metrics, "bucketAggs": buckets}],
+        "targets": [_target(lucene(panel.where), metrics, buckets)],
     }
 
 
@@ -142,7 +156,7 @@ def _listing(panel: Listing, query: str) -> Json:
         "type": "table",
         "fieldConfig": {"defaults": {}, "overrides": []},
         "transformations": _only([TIME, *panel.fields]),
-        "targets": [{"query": query, "metrics": [newest], "bucketAggs": []}],
+        "targets": [_target(query, [newest], [])],
     }
 
 
@@ -161,7 +175,7 @@ def _metrics(measures: tuple[Measure, ...]) -> tuple[list[Json], list[Json]]:
             {"name": name, "pipelineAgg": parts[part]["id"]}
             for name, part in zip("ab", measure.parts, strict=True)
         ]
-        script = {"script": measure.formula.painless.replace("params._interval", "$__interval_ms.0")}
+        script = {"script": measure.formula.painless}
         shown.append(
             {"id": str(at), "type": "bucket_script", "pipelineVariables": variables, "settings": script}
         )
@@ -179,11 +193,11 @@ def _column_name(metric: Json, metrics: list[Json]) -> str:
     )
 
 
-def _terms(fields: list[str], size: int, least: bool = False) -> list[Json]:
+def _terms(fields: list[str], size: int, least: bool = False, first_id: int = 20) -> list[Json]:
     settings = {"size": str(size), "orderBy": "1", "order": "asc" if least else "desc", "min_doc_count": "1"}
     return [
         {"id": str(at), "type": "terms", "field": field, "settings": settings}
-        for at, field in enumerate(fields, 20)
+        for at, field in enumerate(fields, first_id)
     ]
 
 
@@ -195,6 +209,6 @@ def _only(names: list[str]) -> list[Json]:
     ]
 
 
-def _override(name: str, **properties: Any) -> Json:
+def _override(name: str, matcher: str = "byName", **properties: Any) -> Json:
     listed = [{"id": id, "value": value} for id, value in properties.items()]
-    return {"matcher": {"id": "byName", "options": name}, "properties": listed}
+    return {"matcher": {"id": matcher, "options": name}, "properties": listed}

@@ -6,6 +6,7 @@ from typing import Any
 
 from shipper.outputs.indices import index_pattern
 from shipper.settings import Settings
+from shipper.views.dashboards import vega
 from shipper.views.dashboards.definitions import DASHBOARDS, KINDS
 from shipper.views.dashboards.panels import PALETTE, Chart, Dashboard, Listing, Panel, Ranking, slug
 from shipper.views.measures import TIME, Measure, Where, lucene
@@ -82,7 +83,12 @@ def _panel(id: str, panel: Panel, settings: Settings) -> Json:
         return _saved("search", id, search | {"sort": [[TIME, "desc"]]} | source, references)
     if isinstance(panel, Ranking) and not any(measure.formula for measure in panel.measures):
         return _saved("visualization", id, _table(panel) | source, references)
-    return _saved("visualization", id, _tsvb(panel, index_pattern(settings, panel.kind)) | _search_source())
+    pattern = index_pattern(settings, panel.kind)
+    if isinstance(panel, Chart) and panel.per_reading:
+        spec = vega.spec(panel, pattern, _UNIT_NAMES.get(panel.measures[0].unit, ""))
+        drawn = _visualization(panel.title, panel.note, "vega", {"spec": _json(spec)})
+        return _saved("visualization", id, drawn | _search_source())
+    return _saved("visualization", id, _tsvb(panel, pattern) | _search_source())
 
 
 def _table(panel: Ranking) -> Json:
@@ -127,7 +133,7 @@ def _tsvb(panel: Chart | Ranking, pattern: str) -> Json:
         "axis_scale": "normal",
         "show_grid": 1,
         "show_legend": 1,
-        "drop_last_bucket": int(isinstance(panel, Chart) and panel.needs_whole_buckets),
+        "drop_last_bucket": 0,
     }
     if isinstance(panel, Ranking):
         ((heading, field),) = panel.by.items()

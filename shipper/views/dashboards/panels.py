@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from shipper.views.measures import PER_READING_DUE, Measure, Where
+from shipper.views.measures import Measure, Where
 
 PALETTE = ("#2f6fb5", "#e39b2d", "#c8503f", "#3d9c8b", "#8468b8", "#8a9a3b", "#d581ad", "#8894a3")
 SHADES = ("#b9d3ee", "#7ba6d6", "#3f7fc2", "#24578f", "#16304f")
@@ -25,8 +25,8 @@ class Chart(NamedTuple):
     colours: tuple[str, ...] = PALETTE
 
     @property
-    def needs_whole_buckets(self) -> bool:
-        return self.measures[0].formula is PER_READING_DUE
+    def per_reading(self) -> bool:
+        return self.measures[0].per_reading
 
 
 class Ranking(NamedTuple):

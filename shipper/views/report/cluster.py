@@ -1,31 +1,34 @@
 """Figures from the search cluster."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cache
-from typing import Any
+from typing import NamedTuple
 
-from shipper.documents import catalog
 from shipper.errors import OutputError
 from shipper.outputs.connection import ClusterError, Connection
-from shipper.outputs.indices import index_pattern
-from shipper.records import PERIODS
+from shipper.outputs.indices import index_pattern, parse_index
+from shipper.records import PERIODS, index_name
 from shipper.settings import Settings
-from shipper.views.measures import TIME, Aggregate, Key, Measure, OneOf, Where
-from shipper.views.report import coverage
+from shipper.views.measures import TIME, Key, Measure, Where, count
+from shipper.views.report import aggregations, coverage
+from shipper.views.report.aggregations import Json, Plan, in_seconds, key_within, milliseconds, query, source
 from shipper.views.report.periods import Period
-from shipper.views.report.store import QUARTILES, Groups, Top, Values, coarse
+from shipper.views.report.store import QUARTILES, Groups, Top, Values
 
-Json = dict[str, Any]
-
-_PAGE_GROUPS = 5000
+_PAGE_GROUPS = 25_000
+_TOP_CANDIDATES = 5000  # from each shard
 # A group's histogram takes up to 200 kB of the server's heap, which no circuit breaker counts.
-_PAGE_GROUPS_WITH_QUARTILES = 500
+_SLICE_GROUPS = 500
+_JOBS_WORTH_A_HISTOGRAM = 100
 _TIMEOUT_SECONDS = 600
-_FIRST_PRESENT = (
-    "for (f in params.fields) { if (doc.containsKey(f) && doc[f].size() > 0) { return doc[f].value; } }"
-    "return null;"
-)
+
+
+class _Slice(NamedTuple):
+    low: str | None
+    high: str | None
+    small_groups: bool
 
 
 class ClusterStore:
@@ -52,16 +55,19 @@ class ClusterStore:
         measures: Sequence[Measure],
         top: Top | None = None,
     ) -> Groups:
-        plan = _Plan(kind, measures)
+        plan, chosen = Plan(kind, measures), query(kind, where)
         if not keys:
             everything = {"filter": {"match_all": {}}, "aggs": plan.aggregations}
-            return {(): plan.values(self._aggregate(kind, where, everything))}
+            return {(): plan.values(self._aggregate(kind, chosen, everything))}
         if top and len(keys) == 1:
-            order = {plan.first_path: "asc" if top.least else "desc"}
-            terms = _source(keys[0]) | {"size": top.size, "shard_size": _PAGE_GROUPS, "order": order}
-            reply = self._aggregate(kind, where, {"terms": terms, "aggs": plan.aggregations})
+            order = {aggregations.name(measures[0].parts[0]): "asc" if top.least else "desc"}
+            terms = source(keys[0]) | {"size": top.size, "shard_size": _TOP_CANDIDATES, "order": order}
+            reply = self._aggregate(kind, chosen, {"terms": terms, "aggs": plan.aggregations})
             return {(bucket["key"],): plan.values(bucket) for bucket in reply.get("buckets", [])}
-        found = {key: plan.values(bucket) for key, bucket in self._pages(kind, where, keys, plan)}
+        if any(part.function in QUARTILES for measure in measures for part in measure.parts):
+            found = self._in_slices(kind, chosen, keys, measures)
+        else:
+            found = self._in_pages(kind, chosen, keys, plan, _PAGE_GROUPS)
         if top:
             named = [key for key in found if None not in key]
             named.sort(key=lambda key: found[key][0] or 0, reverse=not top.least)
@@ -71,37 +77,62 @@ class ClusterStore:
     def series(
         self, kind: str, where: Where, buckets: Sequence[Period], measures: Sequence[Measure]
     ) -> list[Values]:
-        plan = _Plan(kind, measures)
-        ranges = [{"from": _milliseconds(part.start), "to": _milliseconds(part.end)} for part in buckets]
+        plan = Plan(kind, measures)
+        ranges = [{"from": milliseconds(part.start), "to": milliseconds(part.end)} for part in buckets]
         by_time = {"date_range": {"field": TIME, "format": "epoch_millis", "ranges": ranges}}
-        found = self._aggregate(kind, where, by_time | {"aggs": plan.aggregations}).get("buckets")
-        return [plan.values(bucket) for bucket in found or [{}] * len(buckets)]
+        found = self._aggregate(kind, query(kind, where), by_time | {"aggs": plan.aggregations})
+        return [plan.values(bucket) for bucket in found.get("buckets") or [{}] * len(buckets)]
 
     def caveats(self, period: Period) -> list[str]:
+        self._refuse_closed_indices(period)
         return coverage.caveats(self, period)
 
-    def _pages(
-        self, kind: str, where: Where, keys: Sequence[Key], plan: "_Plan"
-    ) -> Iterator[tuple[tuple[Any, ...], Json]]:
+    def _refuse_closed_indices(self, period: Period) -> None:
+        """A search passes over them without a word."""
+        prefix, only = (
+            self._settings.prefix,
+            {"expand_wildcards": "closed", "filter_path": "*.mappings._meta"},
+        )
+        last = f"{prefix}-{index_name('jobs', period.end - 1)}"
+        for name in self._connection.request("GET", f"/{prefix}-jobs-*/_mapping", params=only):
+            index = parse_index(prefix, name)
+            if index and index.end and index.end.timestamp() > period.start and name <= last:
+                raise OutputError(f"{name} holds jobs of this period, and is closed. Open it first.")
+
+    def _in_slices(self, kind: str, chosen: Json, keys: Sequence[Key], measures: Sequence[Measure]) -> Groups:
+        """Each page of a grouping reads all its documents, so many small pages each get a range of keys."""
+        sizes = self._in_pages(kind, chosen, keys, Plan(kind, [count("")]), _PAGE_GROUPS)
+        widest = max(range(len(keys)), key=lambda at: len({key[at] for key in sizes}))
+
+        def ask(part: _Slice) -> Groups:
+            both = {"bool": {"filter": [chosen, key_within(keys[widest], part.low, part.high)]}}
+            plan = Plan(kind, measures, listed=part.small_groups and len(sizes) > _SLICE_GROUPS)
+            return self._in_pages(kind, both, keys, plan, _SLICE_GROUPS + 1)
+
+        with ThreadPoolExecutor(2) as pool:
+            return {key: row for part in pool.map(ask, _slices(sizes, widest)) for key, row in part.items()}
+
+    def _in_pages(self, kind: str, chosen: Json, keys: Sequence[Key], plan: Plan, size: int) -> Groups:
         sources = [
-            {str(at): {"terms": _source(key) | {"missing_bucket": True}}} for at, key in enumerate(keys)
+            {str(at): {"terms": source(key) | {"missing_bucket": True}}} for at, key in enumerate(keys)
         ]
-        composite: Json = {"sources": sources, "size": plan.page_groups}
+        composite: Json = {"sources": sources, "size": size}
+        found = {}
         while True:
-            reply = self._aggregate(kind, where, {"composite": composite, "aggs": plan.aggregations})
+            reply = self._aggregate(kind, chosen, {"composite": composite, "aggs": plan.aggregations})
             for bucket in reply.get("buckets", []):
-                values = (_ours(kind, key[0], bucket["key"][str(at)]) for at, key in enumerate(keys))
-                yield tuple(values), bucket
-            if len(reply.get("buckets", [])) < plan.page_groups:
-                return
+                values = (in_seconds(kind, key[0], bucket["key"][str(at)]) for at, key in enumerate(keys))
+                found[tuple(values)] = plan.values(bucket)
+            if len(reply.get("buckets", [])) < size:
+                return found
             composite["after"] = reply["after_key"]
 
-    def _aggregate(self, kind: str, where: Where, aggregation: Json) -> Json:
+    def _aggregate(self, kind: str, chosen: Json, aggregation: Json) -> Json:
         """Empty if the kind has no index."""
         reply = self._connection.request(
             "POST",
             f"/{index_pattern(self._settings, kind)}/_search",
-            {"size": 0, "query": _query(kind, where), "aggs": {"all": aggregation}},
+            {"size": 0, "query": chosen, "aggs": {"all": aggregation}},
             {"allow_partial_search_results": False},
             _TIMEOUT_SECONDS,
         )
@@ -109,88 +140,17 @@ class ClusterStore:
         return result
 
 
-class _Plan:
-    """The aggregations that some measures need, each asked for once."""
-
-    def __init__(self, kind: str, measures: Sequence[Measure]) -> None:
-        self._kind, self._measures = kind, measures
-        self._filters = {where: f"f{at}" for at, where in enumerate({m.where: 0 for m in measures}) if where}
-        self.aggregations: Json = {
-            name: {"filter": _query(kind, where), "aggs": {}} for where, name in self._filters.items()
-        }
-        for measure in measures:
-            parent = (
-                self.aggregations[self._filters[measure.where]]["aggs"]
-                if measure.where
-                else self.aggregations
-            )
-            parent.update({_name(part): _metric(part) for part in measure.parts if part.function != "count"})
-        heavy = any(part.function in QUARTILES for measure in measures for part in measure.parts)
-        self.page_groups = _PAGE_GROUPS_WITH_QUARTILES if heavy else _PAGE_GROUPS
-        first = measures[0].parts[0]
-        self.first_path = "_count" if first.function == "count" else _name(first)
-
-    def values(self, bucket: Json) -> Values:
-        values = []
-        for measure in self._measures:
-            holder = bucket.get(self._filters[measure.where], {}) if measure.where else bucket
-            values.append(measure.value([self._read(part, holder) for part in measure.parts]))
-        return values
-
-    def _read(self, part: Aggregate, holder: Json) -> float | None:
-        if part.function == "count" or not holder.get("doc_count"):
-            return holder.get("doc_count", 0) if part.function in ("count", "sum") else None
-        result = holder[_name(part)]
-        if part.function in QUARTILES:
-            seconds = result["values"][f"{QUARTILES[part.function]}.0"]
-            return None if seconds is None else coarse(seconds)
-        value: float | None = result["std_deviation" if part.function == "deviation" else "value"]
-        return _ours(self._kind, part.field, value) if part.function == "max" else value
-
-
-def _name(part: Aggregate) -> str:
-    return f"{'quartiles' if part.function in QUARTILES else part.function}-{part.field.replace('.', '-')}"
-
-
-def _metric(part: Aggregate) -> Json:
-    if part.function in QUARTILES:
-        # Unlike the default t-digest, this does not depend on the order of the jobs, and it is far faster.
-        exact = {"hdr": {"number_of_significant_value_digits": 3}}
-        return {"percentiles": {"field": part.field, "percents": list(QUARTILES.values())} | exact}
-    return {"extended_stats" if part.function == "deviation" else part.function: {"field": part.field}}
-
-
-def _source(key: Key) -> Json:
-    if len(key) == 1:
-        return {"field": key[0]}
-    return {"script": {"source": _FIRST_PRESENT, "params": {"fields": key}}, "value_type": "string"}
-
-
-def _query(kind: str, where: Where) -> Json:
-    clauses: list[Json] = []
-    for condition in where:
-        if isinstance(condition, OneOf):
-            clauses.append({"terms": {condition.field: condition.values}})
-            continue
-        bounds: Json = {
-            op: at for op, at in (("gte", condition.low), ("lt", condition.high)) if at is not None
-        }
-        if _is_time(kind, condition.field):
-            bounds = {op: _milliseconds(at) for op, at in bounds.items()} | {"format": "epoch_millis"}
-        clauses.append({"range": {condition.field: bounds}})
-    return {"bool": {"filter": clauses}}
-
-
-def _milliseconds(seconds: float) -> str:
-    return str(round(seconds * 1000))
-
-
-def _ours(kind: str, field: str, value: Any) -> Any:
-    return value / 1000 if value is not None and _is_time(kind, field) else value
-
-
-@cache
-def _is_time(kind: str, field: str) -> bool:
-    return field == TIME or any(
-        f.name == field and f.type in ("date", "timestamp") for f in catalog.fields(kind)
-    )
+def _slices(sizes: Groups, at: int) -> Iterator[_Slice]:
+    """Ranges of one of the keys. They leave out no value, since jobs may arrive meanwhile."""
+    groups: Counter[str] = Counter()
+    jobs: Counter[str] = Counter()
+    for key, (size,) in sizes.items():
+        groups[key[at] or ""] += 1
+        jobs[key[at] or ""] += int(size or 0)
+    low, held_groups, held_jobs = None, 0, 0
+    for value in sorted(groups):
+        if held_groups and held_groups + groups[value] > _SLICE_GROUPS:
+            yield _Slice(low, value, held_jobs < held_groups * _JOBS_WORTH_A_HISTOGRAM)
+            low, held_groups, held_jobs = value, 0, 0
+        held_groups, held_jobs = held_groups + groups[value], held_jobs + jobs[value]
+    yield _Slice(low, None, held_jobs < held_groups * _JOBS_WORTH_A_HISTOGRAM)

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from shipper.views.dashboards.panels import PALETTE, Chart, Ranking
-from shipper.views.measures import TIME, Unit, one_of, statistic, total
+from shipper.views.measures import EACH_READING, POOL, Measure, Unit, Where, count, one_of
 from shipper.views.report.periods import Period
 from shipper.views.report.store import Store, Top, Values
 from shipper.views.report.wording import figure, scale
@@ -19,7 +19,6 @@ _STEPS: dict[str | int, tuple[int, str]] = {  # the most days that each is used 
     "month": (10**6, "a month"),
 }
 _MOST_TICKS = 8
-_IN_EVERY_CYCLE = one_of("name", "CpusInUse")
 
 
 class Timeline(NamedTuple):
@@ -81,19 +80,31 @@ def ranking_rows(store: Store, panel: Ranking, period: Period) -> list[tuple[tup
 
 def chart_series(store: Store, panel: Chart, timeline: Timeline) -> dict[str, Values]:
     where = timeline.period.where + panel.where
-    measures = [total("", "value")] if panel.needs_whole_buckets else list(panel.measures)
+    measures = list(panel.measures)
     if panel.by:
         top = store.groups(panel.kind, where, [(panel.by,)], measures, Top(panel.size))
         measures = [measures[0]._replace(label=str(key)).only(one_of(panel.by, key)) for (key,) in top]
     if not measures:
         return {}
-    rows = store.series(panel.kind, where, timeline.buckets, measures)
-    if panel.needs_whole_buckets:
-        # A dashboard must divide by the readings that were due. A second query gives those that were taken.
-        cycles = [statistic("", "cardinality", TIME, "count")]
-        taken = store.series(panel.kind, timeline.period.where + _IN_EVERY_CYCLE, timeline.buckets, cycles)
-        rows = [[(v or 0) / n if n else None for v in row] for row, (n,) in zip(rows, taken, strict=True)]
+    if panel.per_reading:
+        rows = _levels(store, where, timeline, measures)
+    else:
+        rows = store.series(panel.kind, where, timeline.buckets, measures)
     return {measure.label: [row[at] for row in rows] for at, measure in enumerate(measures)}
+
+
+def _levels(store: Store, where: Where, timeline: Timeline, measures: list[Measure]) -> list[Values]:
+    """Each pool misses its own readings, so each has its own mean."""
+    readings, counted = timeline.period.where + EACH_READING, [count("")]
+    rows: list[Values] = [[None] * len(measures) for _ in timeline.buckets]
+    for (name,) in store.groups("metrics", readings, [(POOL,)], counted):
+        pool = one_of(POOL, name)
+        all_sums = store.series("metrics", where + pool, timeline.buckets, measures)
+        all_taken = store.series("metrics", readings + pool, timeline.buckets, counted)
+        for row, sums, (taken,) in zip(rows, all_sums, all_taken, strict=True):
+            if taken:
+                row[:] = [(so_far or 0) + (own or 0) / taken for so_far, own in zip(row, sums, strict=True)]
+    return rows
 
 
 def plot(panel: Chart, series: dict[str, Values], timeline: Timeline, colours: Colours) -> Plot | None:

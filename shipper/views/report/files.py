@@ -1,8 +1,6 @@
 """Figures from history files. The jobs pass through a temporary SQLite table, so memory stays flat."""
 
-import math
 import sqlite3
-import statistics
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -14,7 +12,7 @@ from shipper.views.dashboards.panels import Listing, Ranking
 from shipper.views.measures import TIME, Aggregate, Key, Measure, OneOf, Where
 from shipper.views.report.columns import COLUMNS, KEYS
 from shipper.views.report.periods import Period
-from shipper.views.report.store import QUARTILES, Groups, Top, Values, coarse
+from shipper.views.report.store import OF_ALL_VALUES, Groups, Top, Values, statistic_of
 from shipper.views.report.totals import RUN_FIELDS
 
 _LONGEST_KEYWORD = 8191  # the index cannot group by a longer one either
@@ -32,7 +30,7 @@ class FileStore:
         self._rejected, self._first_reason, self._undated = 0, "", 0
         self.other_kinds = False
         self._database = sqlite3.connect("")
-        self._database.create_aggregate("spread", 2, _Spread)  # type: ignore[arg-type]
+        self._database.create_aggregate("statistic", 2, _Statistic)  # type: ignore[arg-type]
         names = sorted(_needed_fields() - {TIME, ""})
         try:
             self._database.execute(
@@ -114,7 +112,7 @@ class FileStore:
                 self.other_kinds = True
 
 
-class _Spread:
+class _Statistic:
     """The statistics that SQLite lacks."""
 
     def __init__(self) -> None:
@@ -125,11 +123,7 @@ class _Spread:
         self._values.append(value)
 
     def finalize(self) -> float:
-        if self._function == "deviation":
-            mean = statistics.fmean(self._values)
-            return math.sqrt(statistics.fmean((value - mean) ** 2 for value in self._values))
-        rank = math.ceil(len(self._values) * QUARTILES[self._function] / 100)
-        return coarse(sorted(self._values)[rank - 1])
+        return statistic_of(self._function, self._values)
 
 
 def _needed_fields() -> set[str]:
@@ -154,8 +148,8 @@ def _quoted(field: str) -> str:
 def _function(part: Aggregate) -> str:
     if part.function == "count":
         return "count(*)"
-    if part.function == "deviation" or part.function in QUARTILES:
-        return f"spread('{part.function}', {_quoted(part.field)})"
+    if part.function in OF_ALL_VALUES:
+        return f"statistic('{part.function}', {_quoted(part.field)})"
     return f"{_FUNCTIONS.get(part.function, part.function)}({_quoted(part.field)})"
 
 

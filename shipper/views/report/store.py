@@ -11,6 +11,7 @@ Values = list[float | None]  # one for each measure
 Groups = dict[tuple[Any, ...], Values]
 
 QUARTILES = {"p25": 25, "p50": 50, "p75": 75}
+OF_ALL_VALUES = {*QUARTILES, "deviation"}
 
 
 class Top(NamedTuple):
@@ -41,6 +42,14 @@ class Store(Protocol):
 
     def caveats(self, period: Period) -> list[str]:
         """Why the period's jobs may not all be here."""
+
+
+def statistic_of(function: str, seconds: Sequence[float]) -> float:
+    """The deviation, or a quartile by nearest rank."""
+    if function == "deviation":
+        mean = math.fsum(seconds) / len(seconds)
+        return math.sqrt(math.fsum((each - mean) ** 2 for each in seconds) / len(seconds))
+    return coarse(sorted(seconds)[math.ceil(len(seconds) * QUARTILES[function] / 100) - 1])
 
 
 def coarse(seconds: float) -> float:

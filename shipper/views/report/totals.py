@@ -16,6 +16,9 @@ Hours = dict[tuple[Any, ...], list[float]]
 
 RUN_FIELDS = ("JobStartDate", "JobCurrentStartDate", TIME, WALL, "LastRemoteWallClockTime")
 _HOURS = {name: measure for name, measure in COLUMNS.items() if measure.unit == "hours"}
+_NOTHING = [0 if measure.unit in ("count", "hours") else None for measure in COLUMNS.values()]
+# The last digits of a sum depend on its order.
+_DIGITS = {name: {"count": 0, "seconds": 1}.get(measure.unit, 6) for name, measure in COLUMNS.items()}
 _MOST_PARTS = 4000
 _DATE_FORMATS = {"day": "%Y-%m-%d", "month": "%Y-%m"}
 
@@ -45,6 +48,7 @@ def build(store: Store, period: Period, by: Sequence[str], spread: bool) -> Repo
     parts = period.split(steps[0]) if steps else [period]
     if len(parts) > _MOST_PARTS:
         raise ConfigError(f"--by {steps[0]} takes at most {_MOST_PARTS:,} of them. Give a shorter period.")
+    caveats = store.caveats(period)
     edges = [period.start, *(part.end for part in parts)]
     carried = [_hours_before(store, edge, keys) if spread else {} for edge in edges]
 
@@ -63,26 +67,24 @@ def build(store: Store, period: Period, by: Sequence[str], spread: bool) -> Repo
     whole = store.groups("jobs", period.where, (), list(COLUMNS.values()))[()]
     before_all, after_all = ([sum(c) for c in zip(*carried[at].values(), strict=True)] for at in (0, -1))
     total = _figures(whole, before_all, after_all)
-    caveats = store.caveats(period) + ([] if total["jobs"] else ["No job ended in this period."])
+    if sum(row["jobs"] for row in rows) != total["jobs"]:
+        caveats.append("Jobs arrived while this was worked out, so the rows do not add up to the total.")
+    elif not total["jobs"]:
+        caveats.append("No job ended in this period.")
     return Report(period, by, spread, store.name, rows, total, caveats)
 
 
 def _figures(ended: Values | None, before: list[float] | None, after: list[float] | None) -> Row:
     """The hours run in a period are those of the jobs that ended in it, less what they ran before it, plus
     what later jobs ran before its end."""
-    nothing = (0 if measure.unit in ("count", "hours") else None for measure in COLUMNS.values())
-    row: Row = dict(zip(COLUMNS, ended or nothing, strict=True))
+    row: Row = dict(zip(COLUMNS, ended or _NOTHING, strict=True))
     for sign, hours in ((-1, before), (1, after)):
         for name, value in zip(_HOURS, hours or (), strict=False):
             row[name] += sign * value
-    return {name: _rounded(value, COLUMNS[name].unit) for name, value in row.items()}
-
-
-def _rounded(value: float | None, unit: str) -> float | None:
-    """The last digits of a sum depend on its order."""
-    if value is None:
-        return None
-    return round(value) if unit == "count" else round(value, 1 if unit == "seconds" else 6) + 0.0
+    for name, digits in _DIGITS.items():
+        if row[name] is not None:
+            row[name] = round(row[name], digits) + 0.0 if digits else round(row[name])
+    return row
 
 
 def _hours_before(store: Store, edge: float, keys: Sequence[Key]) -> Hours:

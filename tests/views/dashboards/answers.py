@@ -8,8 +8,6 @@ from collections import defaultdict
 from statistics import mean
 from typing import NamedTuple
 
-READING_SECONDS = 3600
-
 
 class Lines(NamedTuple):
     kind: str
@@ -38,9 +36,9 @@ class Documents(NamedTuple):
 
 
 class Cell(list):
-    """Documents, and the width of their time bucket."""
+    """Documents, and how often each pool was read in their time bucket."""
 
-    seconds = 0
+    readings = None
 
 
 def grouped(documents, key):
@@ -78,12 +76,12 @@ def share(part, whole):
     return lambda cell: add(part)(cell) / add(whole)(cell)
 
 
+def level(cell):
+    return sum(each["value"] / cell.readings[each["pool"]] for each in cell)
+
+
 def gauge(name):
-    return lambda cell: mean(each["value"] for each in cell if each["name"] == name)
-
-
-def time_weighted(cell):
-    return sum(each["value"] * READING_SECONDS for each in cell) / max(cell.seconds, READING_SECONDS)
+    return lambda cell: sum(e["value"] / cell.readings[e["pool"]] for e in cell if e["name"] == name)
 
 
 def latest(cell):
@@ -103,11 +101,11 @@ def bands(field):
 
 def capacity(resource):
     figures = {"In use": gauge(f"{resource}InUse"), "Unused": gauge(f"{resource}NotInUse")}
-    return Lines("metrics", everything, figures)
+    return Lines("metrics", lambda each: each["name"].startswith(resource), figures)
 
 
 def passing(label, **wanted):
-    return Split("metrics", having(**wanted), f"labels.{label}", time_weighted, add("value"))
+    return Split("metrics", having(**wanted), f"labels.{label}", level, add("value"))
 
 
 def highest(name, field="labels.schedd"):

@@ -1,6 +1,7 @@
 """Each panel's query, rebuilt from the generated objects, on a real cluster that holds a known week."""
 
 import json
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
 import pytest
@@ -39,8 +40,8 @@ def viewers(week):
     }
     store, period = ClusterStore(settings), Period(week.start, week.end, UTC)
 
-    def in_kibana(board, panel, seconds):
-        typed = "ClusterId:7 AND ProcId:1" if board.one_job else ""
+    def in_kibana(board, panel, seconds, typed=""):
+        typed = "ClusterId:7 AND ProcId:1" if board.one_job else typed
         return Kibana(week.cluster, week.start, week.end, seconds).show(by_title[panel.title], objects, typed)
 
     def in_grafana(board, panel, seconds):
@@ -80,7 +81,14 @@ def test_a_panel_shows_the_right_figures_at_any_zoom(viewers, known, viewer, boa
         check_table(viewers[viewer](board, panel, 60), answer, documents, panel)
     else:
         for seconds in (1800, 86400):  # finer than the gauges' readings, and far coarser
-            check_chart(viewers[viewer](board, panel, seconds), answer, documents, panel, seconds)
+            shown = viewers[viewer](board, panel, seconds)
+            check_chart(shown, answer, documents, panel, over_time(known["metrics"], seconds))
+
+
+def test_choosing_one_user_in_kibana_does_not_change_that_users_level(viewers):
+    ((board, panel),) = (pair for pair in PANELS if pair[1].title == "Held jobs by user")
+    name, levels = next(iter(viewers["kibana"](board, panel, 86400).items()))
+    assert viewers["kibana"](board, panel, 86400, f'labels.user:"{name}"') == {name: levels}
 
 
 def check_table(shown, answer, documents, panel):
@@ -93,13 +101,13 @@ def check_table(shown, answer, documents, panel):
         assert firsts == sorted(firsts, reverse=not panel.least)
 
 
-def check_chart(shown, answer, documents, panel, seconds):
+def check_chart(shown, answer, documents, panel, series):
     if isinstance(answer, Lines):
-        expected = {label: over_time(documents, figure, seconds) for label, figure in answer.figures.items()}
+        expected = {label: series(documents, figure) for label, figure in answer.figures.items()}
         assert shown.keys() == expected.keys()
     else:
         groups = grouped(documents, lambda each: each[answer.field])
-        expected = {label: over_time(cell, answer.figure, seconds) for label, cell in groups.items()}
+        expected = {label: series(cell, answer.figure) for label, cell in groups.items()}
         check_top(shown, {label: answer.rank(cell) for label, cell in groups.items()}, panel.size)
     assert any(map(nonzero, expected.values()))
     for label, points in shown.items():
@@ -111,11 +119,18 @@ def check_top(shown, ranks, size):
     assert sorted(ranks[key] for key in shown) == sorted(ranks.values())[-size:]
 
 
-def over_time(documents, figure, seconds):
-    cells = grouped(documents, lambda each: each["@timestamp"] // seconds * seconds)
-    for cell in cells.values():
-        cell.seconds = seconds
-    return {start: figure(cell) for start, cell in cells.items()}
+def over_time(metrics, seconds):
+    readings = defaultdict(Counter)
+    for pool, time in {(each["pool"], each["@timestamp"]) for each in metrics if "Cpus" in each["name"]}:
+        readings[time // seconds * seconds][pool] += 1
+
+    def series(documents, figure):
+        cells = grouped(documents, lambda each: each["@timestamp"] // seconds * seconds)
+        for start, cell in cells.items():
+            cell.readings = readings[start]
+        return {start: figure(cell) for start, cell in cells.items()}
+
+    return series
 
 
 def nonzero(points):

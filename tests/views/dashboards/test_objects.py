@@ -13,12 +13,12 @@ from shipper.settings import Settings
 from shipper.views.dashboards import grafana, install, kibana
 from shipper.views.dashboards.definitions import DASHBOARDS
 from shipper.views.dashboards.panels import Chart, Listing, Ranking
-from shipper.views.measures import OneOf
+from shipper.views.measures import EACH_READING, OneOf
 from tests.generate import dashboards
 
 OBJECTS = [json.loads(line) for line in kibana.export(Settings(prefix="lab")).splitlines()]
 PANELS = [panel for board in DASHBOARDS for panel in board.panels]
-NUMBERS = {"long", "double"}
+NUMBERS = {"long", "double", "float", "scaled_float"}
 
 
 def test_the_files_in_deploy_are_those_that_the_definitions_give():
@@ -98,7 +98,8 @@ def test_each_grafana_panel_has_a_variable_that_finds_a_provisioned_data_source(
                 f"name: htcondor{ending}\n    type: {variable['query']}\n"
                 in (folder / "datasources.yaml").read_text()
             )
-            assert all(target["datasource"] == panel["datasource"] for target in panel["targets"])
+            queries = [target for target in panel["targets"] if "expression" not in target]
+            assert all(target["datasource"] == panel["datasource"] for target in queries)
 
 
 def mapped_type(kind, field):
@@ -147,6 +148,8 @@ def test_the_pool_dashboard_names_metrics_and_labels_that_the_stock_set_gives(sh
     metrics = shipper("metrics", "--ads", tmp_path / "ads", "--json").json_lines()
     metrics = [each | {f"labels.{name}": v for name, v in each.get("labels", {}).items()} for each in metrics]
     assert any(each["name"] == "ScheddListed" and each["labels.schedd"] for each in metrics)
+    ((field, wanted),) = EACH_READING
+    assert sum(each[field] in wanted for each in metrics) == 1
     for panel in next(board for board in DASHBOARDS if board.title == "Pool").panels:
         keys = set(panel.by.values() if isinstance(panel, Ranking) else filter(None, [panel.by]))
         for measure in panel.measures:

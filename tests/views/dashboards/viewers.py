@@ -1,11 +1,15 @@
 """Stand-ins for Kibana and Grafana. They see only a generated object, and ask the cluster what it says to.
 
-The requests follow TSVB's request processors and Grafana's OpenSearch data source. A chart comes back as
+The requests follow TSVB's request processors and Grafana's OpenSearch data source. Vega-Lite is the
+real one. A chart comes back as
 {label: {bucket's start: value}}, a table as {keys: values}, and a list of documents as their number.
 """
 
 import json
 import re
+from collections import Counter, defaultdict
+
+import vl_convert
 
 COLUMN_NAMES = {
     "count": "Count",
@@ -45,6 +49,8 @@ class Kibana(Viewer):
         source = json.loads(attributes["kibanaSavedObjectMeta"]["searchSourceJSON"])
         queries = [dashboard_query, source["query"]["query"]]
         state = json.loads(attributes.get("visState", '{"type": "search"}'))
+        if state["type"] == "vega":
+            return self._vega(state["params"]["spec"], dashboard_query)
         if state["type"] == "metrics":
             panel = state["params"]
             queries.append(panel["filter"]["query"])
@@ -60,6 +66,39 @@ class Kibana(Viewer):
             if state["type"] == "search"
             else self._table(pattern, queries, state)
         )
+
+    def vega_spec(self, text, typed):
+        """With its placeholders filled in and its data fetched, as Kibana hands it to Vega-Lite."""
+        placeholders = {
+            '{"%timefilter%":true}': self.range,
+            '{"%timefilter%":"min"}': self.range["gte"],
+            '{"%timefilter%":"max"}': self.range["lte"],
+            '{"%autointerval%":150}': f"{self.bucket_seconds}s",
+            '"%dashboard_context-must_clause%"': query_string(typed),
+            '"%dashboard_context-filter_clause%"': {"match_all": {}},
+            '"%dashboard_context-must_not_clause%"': {"match_none": {}},
+        }
+        for placeholder, filled in placeholders.items():
+            text = text.replace(placeholder, json.dumps(filled))
+
+        def fetched(data):
+            if "url" in data:
+                body = data["url"]["body"]
+                data["values"] = self.cluster.request("POST", f"{data['url']['index']}/_search", body)
+            return data
+
+        return json.loads(text, object_hook=fetched)
+
+    def _vega(self, text, typed):
+        spec = self.vega_spec(text, typed)
+        _, start, mean = spec["encoding"]["tooltip"]
+        start["format"], mean["format"] = "%s", ".9f"
+        shown = defaultdict(dict)
+        for label, start, mean in re.findall(
+            r"Series: (.*?); From: (.*?); Mean: ([\d.]+)", vl_convert.vegalite_to_svg(spec, vl_version="5.8")
+        ):
+            shown[label][int(start)] = float(mean)
+        return dict(shown)
 
     def _table(self, pattern, queries, state):
         metrics = {agg["id"]: agg for agg in state["aggs"] if agg["schema"] == "metric"}
@@ -111,8 +150,7 @@ class Kibana(Viewer):
                 aggs[each["id"]] = script({"count": "_count"}, {"source": "count * 1", "lang": "expression"})
             elif each["type"] == "calculation":
                 paths = {variable["name"]: variable["field"] for variable in each["variables"]}
-                parameters = {"_interval": self.bucket_seconds * 1000}
-                aggs[each["id"]] = script(paths, {"source": each["script"], "params": parameters})
+                aggs[each["id"]] = script(paths, each["script"])
             else:
                 aggs[each["id"]] = metric(each["type"], each["field"])
         return aggs
@@ -121,16 +159,13 @@ class Kibana(Viewer):
 class Grafana(Viewer):
     def show(self, panel, variables):
         """A data source's variable holds its index pattern."""
-        variables = variables | {
-            "__interval_ms": self.bucket_seconds * 1000,
-            "__interval": f"{self.bucket_seconds}s",
-        }
+        variables = variables | {"__interval": f"{self.bucket_seconds}s"}
         text = re.sub(
-            r"\$(\w+)|\$\{(\w+)(?::raw)?\}", lambda m: str(variables[m[1] or m[2]]), json.dumps(panel)
+            r"\$([_a-z]+)|\$\{(\w+)(?::raw)?\}", lambda m: str(variables[m[1] or m[2]]), json.dumps(panel)
         )
         panel = json.loads(text)
         if panel["type"] == "timeseries":
-            return dict(pair for target in panel["targets"] for pair in self._series(target))
+            return self._chart(panel)
         (target,) = panel["targets"]
         if target["metrics"][0]["type"] == "raw_data":
             return self.search(target["datasource"]["uid"], [target["query"]])
@@ -144,6 +179,33 @@ class Grafana(Viewer):
             for keys, bucket in self._rows(target, leaves)
         }
 
+    def _chart(self, panel):
+        """Series of one name, from several pools, are stacked."""
+        names = {
+            each["matcher"]["options"]: each["properties"][0]["value"]
+            for each in panel["fieldConfig"]["overrides"]
+            if (each["matcher"]["id"], each["properties"][0]["id"]) == ("byFrameRefID", "displayName")
+        }
+        results, shown = {}, defaultdict(Counter)
+        for target in panel["targets"]:
+            math = target["datasource"]["type"] == "__expr__"
+            series = list(self._quotients(target, results) if math else self._series(target))
+            results[target["refId"]] = series
+            for labels, values in [] if target.get("hide") else series:
+                name = names.get(target["refId"]) or target["alias"]
+                for field, label in labels.items():
+                    name = name.replace(f"{{{{term {field}}}}}", label)
+                    name = name.replace(f'${{__field.labels["{field}"]}}', label)
+                shown[name].update({start: value for start, value in values.items() if value})
+        return dict(shown)
+
+    def _quotients(self, target, results):
+        left, right = re.fullmatch(r"\$(\w) / \$(\w)", target["expression"]).groups()
+        for labels, above in results[left]:
+            for own, below in results[right]:
+                if own.items() <= labels.items():
+                    yield labels, {start: above[start] / below[start] for start in above if below[start]}
+
     def _series(self, target):
         leaves, over_time = self._leaves(target), target["bucketAggs"][-1]
         assert over_time["settings"]["interval"] == f"{self.bucket_seconds}s"
@@ -151,8 +213,8 @@ class Grafana(Viewer):
         for keys, bucket in self._rows(
             target, {"time": self.histogram(over_time["field"]) | {"aggs": leaves}}
         ):
-            placeholder = f"{{{{term {target['bucketAggs'][0]['field']}}}}}"
-            yield target["alias"].replace(placeholder, "".join(keys)), points(bucket, shown, leaves)
+            fields = [agg["field"] for agg in target["bucketAggs"][:-1]]
+            yield dict(zip(fields, keys, strict=True)), points(bucket, shown, leaves)
 
     def _rows(self, target, inner):
         levels = [(agg["field"], agg["settings"]) for agg in target["bucketAggs"] if agg["type"] == "terms"]

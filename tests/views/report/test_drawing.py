@@ -3,12 +3,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from shipper.settings import Settings
-from shipper.views.dashboards.definitions import DASHBOARDS
 from shipper.views.dashboards.panels import PALETTE, Chart
 from shipper.views.measures import count
 from shipper.views.report import drawing
-from shipper.views.report.cluster import ClusterStore
 from shipper.views.report.periods import Period
 from shipper.views.report.wording import figure
 
@@ -47,16 +44,6 @@ def test_buckets_start_again_at_midnight_after_the_clocks_change():
         "29 Mar",
         "30 Mar",
     ]
-
-
-def test_reasons_add_up_to_the_unused_cores_though_readings_are_missing(week):
-    store = ClusterStore(Settings(url=(week.cluster.url,), prefix=week.cluster.prefix))
-    panels = {panel.title: panel for board in DASHBOARDS for panel in board.panels}
-    period = Period(week.start - 80_000, week.start + 20_000, UTC)
-    timeline = drawing.Timeline(period, [period], "")
-    reasons = drawing.chart_series(store, panels["Why cores were unused"], timeline)
-    (unused,) = drawing.chart_series(store, panels["Cores"], timeline)["Unused"]
-    assert sum(value for (value,) in reasons.values()) == pytest.approx(unused)
 
 
 @pytest.mark.parametrize(

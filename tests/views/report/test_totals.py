@@ -84,6 +84,16 @@ def test_the_cluster_and_the_files_agree_and_rows_add_up(week, stores, by, sprea
         assert sum(row[name] for row in cluster.rows) == pytest.approx(files.total[name], abs=1e-4)
 
 
+@pytest.mark.parametrize("jobs_worth_a_histogram", [0, 10**6])
+@pytest.mark.parametrize("by", ["site", "user site"])
+def test_rows_are_the_same_when_asked_for_in_slices(week, stores, monkeypatch, by, jobs_worth_a_histogram):
+    arguments = stores[0], Period(week.start, week.end, UTC), by.split(), False
+    at_once = totals.build(*arguments).rows
+    monkeypatch.setattr("shipper.views.report.cluster._SLICE_GROUPS", 2)
+    monkeypatch.setattr("shipper.views.report.cluster._JOBS_WORTH_A_HISTOGRAM", jobs_worth_a_histogram)
+    assert totals.build(*arguments).rows == [pytest.approx(row, abs=0.11) for row in at_once]
+
+
 def test_a_site_is_the_first_of_its_attributes_that_a_job_has(week, stores):
     report = totals.build(stores[0], Period(week.start, week.end, UTC), ["site"], spread=False)
     assert {row["site"] for row in report.rows} == {"campus", "north-dc", "physics-t2", "cloud", "T2_Far"}
