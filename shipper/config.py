@@ -230,6 +230,8 @@ def _choices(kind: inspect.Type) -> list[str]:
 def _path(kind: type, value: Any) -> Path:
     if not isinstance(value, str | Path) or not str(value):
         raise TypeError("Expected a path in quotes")
+    if isinstance(value, str) and ("*" in value or "$(" in value):  # the agent would wait for such a file
+        raise ValueError("A path cannot hold * or $(...). Write each one out.")
     try:
         return Path(value).expanduser()
     except RuntimeError:

@@ -75,6 +75,8 @@ def test_a_mistake_is_told_in_one_line_with_the_file_the_key_and_the_fix(load, t
             'state_dir = "~no-such-user/state"',
             "state_dir: the home directory in ~no-such-user/state is unknown",
         ),
+        ('sources.history = "$(SPOOL)/history"', "sources.history: a path cannot hold"),
+        ('sources.event_log = "/home/*/job.log"', "sources.event_log: a path cannot hold"),
         ('timezone = "Mars/Olympus"', "'Mars/Olympus' is unknown"),
         ('url = "https://bob:hunter2@example.org"', "must not hold a user or password"),
         ('[sources]\nsince = "last week"', "'last week' is neither a date"),

@@ -52,7 +52,7 @@ def command(settings: Settings, once: bool) -> None:
     faulthandler.enable()  # the watchdog's SIGABRT then logs where each thread was
     # glibc gives each thread a heap of its own, and each keeps the room of its largest batch.
     ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    _refuse_anothers(settings.state_dir)
+    _refuse_another_users(settings.state_dir)
     service = _Service(settings)
     with lock.hold(settings.state_dir):
         if once:
@@ -61,7 +61,7 @@ def command(settings: Settings, once: bool) -> None:
             service.run()
 
 
-def _refuse_anothers(state_dir: Path) -> None:
+def _refuse_another_users(state_dir: Path) -> None:
     if state_dir.is_dir() and (uid := state_dir.stat().st_uid) != os.geteuid() and uid != 0:
         raise ConfigError(
             f"{state_dir} belongs to uid {uid}, whose agent could not read what this one would write there. "
