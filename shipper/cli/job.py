@@ -37,7 +37,7 @@ def command(settings: Settings, job_id: str, schedd_name: str | None, as_json: b
         searched = (
             f"{settings.prefix}-* or the queue" if settings.url else "the queue, and no cluster is configured"
         )
-        raise ShipperError(" ".join([f"Job {wanted} is not in {searched}.", *inquiry.problems]))
+        raise inquiry.error(f"Job {wanted} is not in {searched}.")
     job = _choose(candidates, may_ask=sys.stdin.isatty() and not as_json)
     found = inquiry.documents(job, namesakes)
     finished = found["jobs"][-1] if found["jobs"] else None
@@ -49,30 +49,30 @@ def command(settings: Settings, job_id: str, schedd_name: str | None, as_json: b
     else:
         _print(job, ad, steps, finished, queued, zone)
     if any(len(documents) == MOST_DOCUMENTS for documents in found.values()):
-        inquiry.problems.append(f"Only the newest {MOST_DOCUMENTS:,} records of each kind are shown.")
-    if inquiry.problems and not (finished and inquiry.only_queue_failed):
-        raise ShipperError(" ".join(["The story is incomplete.", *inquiry.problems]))
+        inquiry.cluster_problems.append(f"Only the newest {MOST_DOCUMENTS:,} records of each kind are shown.")
+    if inquiry.cluster_problems or (inquiry.pool_problems and not finished):
+        raise inquiry.error("The story is incomplete.")
 
 
 class _Inquiry:
     """Asks the cluster and the queue. If one fails, the other still tells what it knows."""
 
     def __init__(self, settings: Settings) -> None:
-        self.problems: list[str] = []
+        self.cluster_problems: list[str] = []
+        self.pool_problems: list[str] = []
         self._archive = Archive(settings) if settings.url else None
         self._timeout_seconds = settings.pool.timeout_seconds
         self._queues: dict[str | None, Fields] = {}
 
-    @property
-    def only_queue_failed(self) -> bool:
-        return all(problem.startswith("The live pool") for problem in self.problems)
+    def error(self, start: str) -> ShipperError:
+        return ShipperError(printable(" ".join([start, *self.cluster_problems, *self.pool_problems])))
 
     def namesakes(self, wanted: Job) -> list[Job]:
         jobs = []
         try:
             jobs += self._archive.namesakes(wanted) if self._archive else []
         except OutputError as error:
-            self.problems.append(str(error))
+            self.cluster_problems.append(str(error))
             self._archive = None
         if live := identity.from_global_id(self._ask(wanted).get("GlobalJobId", "")):
             self._queues[live.schedd] = self._ask(wanted)
@@ -99,7 +99,7 @@ class _Inquiry:
                     for part in worker.stream(*look_up, timeout_seconds=self._timeout_seconds):
                         ad |= part
             except ShipperError as error:
-                self.problems.append(f"The live pool could not be asked: {error}.")
+                self.pool_problems.append(f"The live pool could not be asked: {error}.")
         return self._queues[job.schedd]
 
 

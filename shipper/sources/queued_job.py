@@ -13,11 +13,12 @@ from shipper.errors import InputError
 from shipper.sources.htcondor_config import schedd_name
 
 _ATTRIBUTES = (
-    *("GlobalJobId", "Owner", "Cmd", "QDate", "JobUniverse", "JobStatus", "EnteredCurrentStatus"),
+    *("Owner", "Cmd", "JobUniverse", "JobStatus"),
     *("RequestCpus", "RequestMemory", "RequestDisk", "RequestGpus", "MinHosts", "NumJobStarts"),
-    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "LastRejMatchReason", "LastRejMatchTime"),
+    *("HoldReason", "HoldReasonCode", "HoldReasonSubCode", "LastRejMatchReason"),
     *("RemoteHost", "GridResource", "GridJobStatus", "DAGManJobId", "DAGNodeName"),
 )
+_TIMES = ("QDate", "EnteredCurrentStatus", "LastRejMatchTime")
 _IDLE, _HELD = 1, 5
 _WITHOUT_SLOTS = (7, 9, 12)  # the scheduler, grid and local universes
 _RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
@@ -36,10 +37,18 @@ def look_up(schedd: str | None, cluster: int, proc: int) -> Iterator[dict[str, A
     for job in ads:
         for name in [name for name in job if is_secret(name)]:
             del job[name]
-        found = {name: value for name in _ATTRIBUTES if (value := _scalar(job, name)) is not None}
+        found = attributes(job)
         yield found | {"Requirements": mask(_requirements(job))}
         if found.get("JobStatus") in (_IDLE, _HELD) and found.get("JobUniverse") not in _WITHOUT_SLOTS:
             yield {"slots": count_slots(job, _slots())}
+
+
+def attributes(job: Any) -> dict[str, Any]:
+    """Its owner can set most of them to anything, so one that is of no use as a time or an id is left out."""
+    found = {name: _scalar(job, name) for name in _ATTRIBUTES}
+    found |= {name: at for name in _TIMES if type(at := _scalar(job, name)) is int}
+    found["GlobalJobId"] = id if type(id := _scalar(job, "GlobalJobId")) is str else None
+    return {name: value for name, value in found.items() if value is not None}
 
 
 def _locate(schedd: str | None) -> Any:
@@ -54,7 +63,8 @@ def _locate(schedd: str | None) -> Any:
     if schedd is None or not condor["COLLECTOR_HOST"]:
         return None
     try:
-        return htcondor2.Collector().locate(htcondor2.DaemonType.Schedd, schedd)
+        # The bindings put the name between quotes as it is, and it may come from a job's GlobalJobId.
+        return htcondor2.Collector().locate(htcondor2.DaemonType.Schedd, classad2.quote(schedd)[1:-1])
     except htcondor2.HTCondorException as error:
         raise InputError(f"the collector cannot locate {schedd}: {error}".rstrip(".")) from None
 

@@ -130,6 +130,10 @@ def test_a_malformed_id_is_a_usage_error(shipper):
     assert "'12.x' is no job id" in shipper("job", "12.x", expect=2).stderr
 
 
+def test_an_error_holds_no_terminal_escape(shipper):
+    assert "Job  [2J#1.0 is not in" in shipper("job", "\x1b[2J#1.0", expect=1).stderr
+
+
 def test_a_cluster_that_is_down_is_named_as_the_cause(shipper, free_port):
     url = f"http://127.0.0.1:{free_port()}"
     assert url in shipper("job", "1.0", "--url", url, expect=1).stderr
@@ -189,6 +193,11 @@ def test_four_kinds_of_job_on_a_real_pool(shipper, cluster, wait_for):
         assert "Last rejection:  no match found at 20" in printed
         assert "Slots:           0 of 1 satisfy its requirements" in printed
         assert "Why not running: No slot satisfies TARGET.Memory >= RequestMemory\n" in printed
+
+        every_schedd = 'x" || Name != "'
+        look_up = f"look_up({every_schedd!r}, {too_big}, 0)"
+        script = f"from shipper.sources.queued_job import look_up; print(list({look_up}))"
+        assert subprocess.check_output([sys.executable, "-c", script], env=shipper.env | pool.env) == b"[]\n"
 
         for job in (vanilla, dag, parallel, grid):
             pool.wait_for_history(job)

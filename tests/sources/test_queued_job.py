@@ -46,3 +46,10 @@ def test_a_busy_partitionable_slot_satisfies_but_is_not_free(child):
             {"clause": "TARGET.Memory >= Need", "slots": 4},
         ],
     }
+
+
+def test_times_and_an_id_of_the_wrong_type_are_left_out(child):
+    job = classad2.ClassAd(
+        '[ GlobalJobId = 5; QDate = 1798891000; LastRejMatchTime = "x"; EnteredCurrentStatus = real("INF") ]'
+    )
+    assert child("shipper.sources.queued_job:attributes", job) == {"QDate": 1798891000}

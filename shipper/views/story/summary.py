@@ -5,9 +5,9 @@ from typing import Any
 
 from shipper.views.story.documents import Fields
 from shipper.views.story.phrases import duration, phrase
-from shipper.views.story.timeline import outcome
+from shipper.views.story.timeline import HOLD_CODES, outcome
 
-_IDLE, _RUNNING, _REMOVED, _COMPLETED, _HELD, _TRANSFERRING, _SUSPENDED = range(1, 8)
+_IDLE, _REMOVED, _COMPLETED, _HELD, _SUSPENDED = 1, 3, 4, 5, 7
 _STATUSES = dict(
     enumerate(["idle", "running", "removed", "completed", "held", "transferring output", "suspended"], 1)
 )
@@ -67,8 +67,7 @@ def status(job: Fields) -> str:
 def why_not_running(job: Fields) -> str | None:
     state, universe = job.get("JobStatus"), job.get("JobUniverse")
     if state == _HELD:
-        codes = "(code {HoldReasonCode}, subcode {HoldReasonSubCode})"
-        return phrase(job, "It is held until condor_release:", "{HoldReason}", codes)
+        return phrase(job, "It is held until condor_release:", "{HoldReason}", HOLD_CODES)
     if state == _SUSPENDED:
         return "It is suspended, by condor_suspend or by its machine's policy."
     if state in (_REMOVED, _COMPLETED):

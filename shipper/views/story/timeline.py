@@ -16,7 +16,7 @@ class Step(NamedTuple):
 
 
 _EXIT = ("exit code {ReturnValue}", "signal {Signal}")
-_CODES = "(code {HoldReasonCode}, subcode {HoldReasonSubCode})"
+HOLD_CODES = "(code {HoldReasonCode}, subcode {HoldReasonSubCode})"
 _EVENTS = {
     0: ("submitted", "by {Owner}", "as DAG node {DAGNodeName}", "{Warnings}"),
     1: ("started", "on {Place}"),
@@ -29,7 +29,7 @@ _EVENTS = {
     9: ("removed", "{Reason}"),
     10: ("suspended",),
     11: ("resumed",),
-    12: ("held", "{HoldReason}", _CODES),
+    12: ("held", "{HoldReason}", HOLD_CODES),
     13: ("released", "{Reason}"),
     14: ("node started", "node {Node}", "on {Place}"),
     15: ("node terminated", "node {Node},", *_EXIT),
