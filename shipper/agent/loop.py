@@ -27,9 +27,9 @@ from shipper.sources.source import Source
 
 log = logging.getLogger(__name__)
 
-# A record is to arrive within a second. Each tick costs a request for each kind, which is most of the CPU.
-_TICK_SECONDS = 0.7
-_LOG_TICK_SECONDS = 2
+# A job is to arrive within a second. Other kinds wait longer, since small batches cost most of the CPU.
+_TICK_SECONDS = 0.5
+_SLOW_TICK_SECONDS = 2
 _COMMIT_SECONDS = 2
 _FLUSH_SECONDS = 10
 _ONCE_PATIENCE_SECONDS = 10
@@ -46,7 +46,7 @@ class Agent:
         self._unwritten: list[tuple[str, list[Rejected]]] = []
         self._disk_error = ""
         self._without_room: dict[bool, str] = {}  # a source that had to wait, by whether it was backfill
-        self._committed_at = self._logs_due_at = 0.0
+        self._committed_at = self._slow_tick_at = 0.0
 
         condor = discovery.read_htcondor(settings)
         self._settings = settings = htcondor_config.with_defaults(settings, condor)
@@ -89,7 +89,7 @@ class Agent:
                 behind = self._turn()
                 self._sleep(0 if behind else _TICK_SECONDS)
             self._poller.stop()
-            self._turn(with_logs=True)
+            self._turn(every_kind=True)
             deadline = time.monotonic() + _FLUSH_SECONDS
             self._drain(lambda: time.monotonic() < deadline and self._couriers.are_busy(1))
             self._commit("stopped")
@@ -100,7 +100,7 @@ class Agent:
             self._resources.callback(self._poller.stop)
             self._poller.once()
             while not self._stopping:
-                if self._turn(with_logs=True):
+                if self._turn(every_kind=True):
                     continue
                 was_busy = self._couriers.are_busy(_ONCE_PATIENCE_SECONDS)
                 self._drain(lambda: not self._stopping and self._couriers.are_busy(_ONCE_PATIENCE_SECONDS))
@@ -111,15 +111,16 @@ class Agent:
                 "new_dead": self._dead_letters.count,
             }
 
-    def _turn(self, *, with_logs: bool = False) -> bool:
+    def _turn(self, *, every_kind: bool = False) -> bool:
         """Read a block from each source, and one of backfill. True if there may be more."""
-        with_logs = with_logs or time.monotonic() >= self._logs_due_at
-        sources = [source for source in self._inputs.look() if with_logs or source.location.kind != "logs"]
-        self._without_room.clear()
+        every_kind = every_kind or time.monotonic() >= self._slow_tick_at
+        sources = [source for source in self._inputs.look() if every_kind or source.location.kind == "jobs"]
+        if every_kind:
+            self._without_room.clear()
         behind = [source for source in sources if self._take(source, backfill=False)]
         behind += islice((source for source in sources if self._take(source, backfill=True)), 1)
-        if with_logs and not behind:
-            self._logs_due_at = time.monotonic() + _LOG_TICK_SECONDS
+        if every_kind and not behind:
+            self._slow_tick_at = time.monotonic() + _SLOW_TICK_SECONDS
         if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
             self._commit("running")
         return bool(behind)
