@@ -6,10 +6,10 @@ scope of small scalars: references are followed here, to a fixed depth.
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import classad2
 
@@ -25,6 +25,7 @@ _MEMO_FORMULAS = 1000
 _USES_WORTH_A_TREE = 100
 _TEXT_ATTRIBUTE = "formula text"  # no expression that we pass on can name it
 _EVAL_TEXT = classad2.ExprTree(f"eval('{_TEXT_ATTRIBUTE}')")
+_NUMBERS = (int, float)
 _SCALARS = (int, bool, str)
 _HARMLESS_FUNCTIONS = frozenset(
     "ifthenelse isundefined iserror isstring isinteger isreal isboolean islist int real string bool "  # noqa: SIM905
@@ -46,15 +47,14 @@ _MY = re.compile(rf"({STRING.pattern})|(?<![\w.])my\.", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9](?<!\w.)[0-9]*+")
 _NAME = re.compile(r"[a-z_]\w*+(?:(?<=\btarget)\.\w++)?(?:\s*+\()?", re.ASCII)
 
-# An attribute's value by its name in lower case: None if the ad lacks it.
-Lookup = Callable[[str], Value | None]
+Ad = TypeVar("Ad")
 
 
 class NoValueError(Exception):
     """The expression is not safe to evaluate, or cannot be parsed."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Formula:
     """classad2 never frees some 500 bytes of each tree that it parses for Python. So a formula gets its own
     tree only once it has proved common. Until then, the ClassAd function `eval` parses it at each use."""
@@ -64,9 +64,7 @@ class Formula:
     tree: Any = None
     uses: int = 0
 
-    def evaluate(self, scope: Any) -> Any:
-        if self.tree is not None:
-            return self.tree.eval(scope)
+    def parse_and_evaluate(self, scope: Any) -> Any:
         self.uses += 1
         scope[_TEXT_ATTRIBUTE] = self.text
         result = _EVAL_TEXT.eval(scope)
@@ -112,73 +110,76 @@ def _checked_references(code: str, trusted: bool) -> tuple[str, ...]:
     return tuple(dict.fromkeys(references))
 
 
-class Evaluator:
-    """Evaluates expressions in one ad after another. Not for more than one thread."""
+class Evaluator(Generic[Ad]):
+    """Evaluates expressions in one ad after another. Not for more than one thread.
 
-    def __init__(self) -> None:
+    `lookup` gives an attribute's value by its name in lower case: None if the ad lacks it.
+    """
+
+    def __init__(self, lookup: Callable[[Ad, str], Value | None]) -> None:
+        self._lookup = lookup
         self._formulas: dict[str, Formula | None] = {}
         self._scope = classad2.ClassAd()
-        self._lookup: Lookup = lambda name: None
-        self._in_scope: dict[str, Any] = {}  # mostly left from earlier ads, and set again before each use
-        self._known: dict[str, Any] = {}  # the values of this ad's expressions
-        self._characters = 0  # in those
+        self._in_scope: dict[str, Any] = {}  # mostly left from earlier ads, and set again before its use
+        self._current: set[str] = set()  # those that are set for this ad
+        self._characters = 0  # in this ad's results
 
-    def enter(self, lookup: Lookup) -> None:
-        self._lookup = lookup
-        self._known, self._characters = {}, 0
-        if len(self._formulas) > _MEMO_FORMULAS:
-            common = [(text, formula) for text, formula in self._formulas.items() if formula and formula.tree]
-            self._formulas = dict(common[-_MEMO_FORMULAS // 2 :])
-        if len(self._in_scope) > _MEMO_FORMULAS:
-            for name in self._in_scope:
-                del self._scope[name]
-            self._in_scope.clear()
+    def values(self, ad: Ad, expressions: Mapping[str, str | Formula]) -> dict[str, Value]:
+        """The results, by the same keys, but for those that are undefined, an error or not safe."""
+        self._current, self._characters = set(), 0
+        if len(self._formulas) > _MEMO_FORMULAS or len(self._in_scope) > _MEMO_FORMULAS:
+            self._forget()
+        results = {}
+        for key, source in expressions.items():
+            try:
+                result = self._evaluate(ad, source, 0)
+            except Exception:  # the bindings raise several unrelated types
+                continue
+            kind = type(result)  # undefined and error are of a subclass of int
+            if kind in _SCALARS or (kind is float and math.isfinite(result)):
+                results[key] = result
+        return results
 
-    def value(self, source: str | Formula, name: str = "") -> Value | None:
-        """None if it is undefined, an error or not safe. Given its `name`, it is evaluated only once."""
-        try:
-            result: Value = self._known[name] if name in self._known else self._evaluate(source, 0)
-        except NoValueError:
-            return None
-        if name:
-            self._known[name] = result
-        kind = type(result)  # undefined and error are of a subclass of int
-        return result if kind in _SCALARS or (isinstance(result, float) and math.isfinite(result)) else None
-
-    def _evaluate(self, source: str | Formula, depth: int) -> Any:
+    def _evaluate(self, ad: Ad, source: str | Formula, depth: int) -> Any:
         formula = (self._formulas.get(source) or self._compile(source)) if isinstance(source, str) else source
-        if formula is None or depth > MAX_REFERENCE_DEPTH:
-            raise NoValueError
-        known, in_scope = self._known, self._in_scope
-        try:
-            for name in formula.references:
-                operand = known[name] if name in known else self._lookup(name)
+        for name in formula.references:
+            if name not in self._current:
+                operand = self._lookup(ad, name)
                 if type(operand) is not int:
-                    operand = known[name] = self._operand(operand, depth)
-                if in_scope.get(name) is not operand:
-                    self._scope[name] = in_scope[name] = operand
-            result = formula.evaluate(self._scope)
-        except Exception as error:  # the bindings raise several unrelated types
-            raise NoValueError from error
+                    operand = self._operand(ad, operand, depth)
+                if self._in_scope.get(name) is not operand:
+                    self._scope[name] = self._in_scope[name] = operand
+                self._current.add(name)
+        result = (
+            formula.tree.eval(self._scope)
+            if formula.tree is not None
+            else formula.parse_and_evaluate(self._scope)
+        )
         if type(result) is str:
             self._characters += len(result)
             if self._characters > MAX_TEXT_OF_AN_AD:
                 raise NoValueError
         return result
 
-    def _operand(self, value: Any, depth: int) -> Any:
+    def _operand(self, ad: Ad, value: Any, depth: int) -> Any:
         if value is None:
             return classad2.Value.Undefined
-        if isinstance(value, Expression):
-            value = self._evaluate(value, depth + 1)
-        if isinstance(value, int | float) or (type(value) is str and len(value) <= MAX_OPERAND_LENGTH):
+        if type(value) is Expression and depth < MAX_REFERENCE_DEPTH:
+            value = self._evaluate(ad, value, depth + 1)
+        if isinstance(value, _NUMBERS) or (type(value) is str and len(value) <= MAX_OPERAND_LENGTH):
             return value
         raise NoValueError
 
-    def _compile(self, text: str) -> Formula | None:
+    def _compile(self, text: str) -> Formula:
         if text not in self._formulas and len(text) <= MAX_EXPRESSION_LENGTH:
-            try:
-                self._formulas[text] = compile_formula(text)
-            except NoValueError:
-                self._formulas[text] = None
-        return self._formulas.get(text)
+            self._formulas[text] = None  # and so it stays, if it is refused
+            formula = self._formulas[text] = compile_formula(text)
+            return formula
+        raise NoValueError
+
+    def _forget(self) -> None:
+        common = [(text, formula) for text, formula in self._formulas.items() if formula and formula.tree]
+        self._formulas = dict(common[-_MEMO_FORMULAS // 2 :])
+        for name in self._in_scope:
+            del self._scope[name]
+        self._in_scope.clear()

@@ -1,7 +1,9 @@
 """What must never leave the host: some attributes whole, and tokens inside any text."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import compress, count
 from typing import Any
 
 from shipper.classads.values import Expression
@@ -71,19 +73,25 @@ def mask(text: str) -> str:
     return text
 
 
-def may_hold_secret(text: str) -> bool:
-    """A quick test. No hint has a digit, and the texts of a cluster's jobs differ in little else."""
-    return _has_hint(text.encode().translate(None, b"0123456789"))
+def suspects(lines: str) -> Sequence[int]:
+    """A quick test for the lines that may hold a secret. No hint has a digit, and the texts of a cluster's
+    jobs differ in little else."""
+    return _lines_with_hints(lines.encode().translate(None, b"0123456789"))
 
 
 @lru_cache(maxsize=256)
+def _lines_with_hints(lines: bytes) -> Sequence[int]:
+    return (*compress(count(), map(_has_hint, lines.split(b"\n"))),)
+
+
+@lru_cache(maxsize=1024)
 def _has_hint(text: bytes) -> bool:
     return _ANY_HINT.search(text.decode().lower()) is not None
 
 
 @lru_cache(maxsize=1024)
 def _mask_short(text: str) -> str:
-    return mask(text) if may_hold_secret(text) else text
+    return mask(text) if suspects(text) else text
 
 
 def mask_recurring(text: str) -> str:
@@ -94,7 +102,7 @@ def mask_recurring(text: str) -> str:
 def scrub(value: Any) -> Any:
     """A list or nested ad as plain data, with no secret at any depth."""
     if isinstance(value, str):
-        return None if isinstance(value, Expression) and value == "undefined" else str(mask(value))
+        return None if isinstance(value, Expression) and value == "undefined" else str(mask_recurring(value))
     if isinstance(value, list):
         return [scrub(item) for item in value]
     if isinstance(value, dict):

@@ -60,12 +60,15 @@ def _glued_names(
 ) -> Iterator[tuple[int, str]]:
     """Where in a line another attribute may begin, and its name."""
     words = list(_NAME.finditer(line))
-    if (pair := split_line(line)) and not isinstance(parse_value(pair[1]), Expression):
+    if (pair := split_line(line)) and _is_whole(pair[1]):  # any other word is inside a string
         words = words[:1] if in_own_name and not is_known(pair[0].lower()) else []
-    elif pair and '"' not in (code := STRING.sub("", pair[1])) and " = " not in code:
-        words = words[:1]  # the others are inside its strings
     for word in reversed(words):
         for cut in range(max(word.start(), word.end() - MAX_NAME_LENGTH, 1), word.end()):
             if line[cut].isupper() and is_known(name := line[cut : word.end()].lower()):
                 yield cut, name
                 break
+
+
+def _is_whole(value: str) -> bool:
+    code = STRING.sub("", value)
+    return not isinstance(parse_value(value), Expression) or ('"' not in code and " = " not in code)

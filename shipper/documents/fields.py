@@ -1,7 +1,6 @@
 """Turns an ad's attributes into a document's fields."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from shipper.classads.expressions import Evaluator
@@ -25,6 +24,8 @@ from shipper.documents.site_rules import SiteRules
 from shipper.settings.attributes import Attributes
 
 _CUSTOM = (("num", NUM), ("str", STR), ("bool", BOOL))
+# Without the other party's ad these have no value, or a misleading one: `Machine =!= "bad"` would be true.
+_ABOUT_A_MATCH = ("requirements", "rank")
 _NOT_SAFE = Expression("time()")
 
 
@@ -34,8 +35,10 @@ class Placer:
     def __init__(self, kind: str, rules: Attributes) -> None:
         self.places = Places(kind)
         self._rules = SiteRules(rules)
-        self._derives = kind in ("jobs", "runs", "slotruns")
-        self._evaluator = Evaluator()
+        self._derived = self._rules.derived if kind in ("jobs", "runs", "slotruns") else {}
+        self._unguarded = Evaluator(self.value)
+        self._guarded = Evaluator(self._value_unless_hidden if self._rules.hide_any else self.value)
+        self._spellings = {name: field.name for name, field in self.places.known.items()}
         reader = AdReader(self.places)
         self.read, self.read_regular = reader.read, reader.read_regular
 
@@ -68,23 +71,21 @@ class Placer:
 
     def evaluate(self, ad: Ad) -> Ad:
         """Move each expression with a value to that value's place, and add the site's derived attributes."""
-        found: list[tuple[str, Value]] = []
-        evaluator = self._evaluator
-        evaluator.enter(partial(self._value_unless_hidden if self._rules.hide_any else self.value, ad))
-        for name, text in ad[EXPR].items():
-            if text != "undefined" and (value := evaluator.value(text, name)) is not None:
-                found.append((name, value))
-        derived = self._derive(ad) if self._rules.derived and self._derives else {}
-        for name, value in found:
-            del ad[EXPR][name]
-            self._put(ad, self.places.name(name), value)
-        for name, result in derived.items():
-            self.replace(ad, name, result)
+        expressions = ad[EXPR]
+        own = {
+            name: text
+            for name, text in expressions.items()
+            if text != "undefined" and name not in _ABOUT_A_MATCH
+        }
+        found = self._guarded.values(ad, own) if own else {}
+        derived = self._unguarded.values(ad, self._derived) if self._derived else {}
+        for name, value in found.items():
+            del expressions[name]
+            place, key, value = self.places.entry(self.places.name(name), value)
+            ad[place][key] = value
+        for name in self._derived:
+            self.replace(ad, name, derived.get(name))
         return ad
-
-    def _derive(self, ad: Ad) -> dict[str, Value | None]:
-        self._evaluator.enter(partial(self.value, ad))
-        return {name: self._evaluator.value(formula) for name, formula in self._rules.derived.items()}
 
     def replace(self, ad: Ad, attribute: str, value: Value | None) -> None:
         """The job's own attribute of this name goes, even where there is no value to take its place."""
@@ -97,8 +98,7 @@ class Placer:
 
     def value(self, ad: Ad, name: str) -> Value | None:
         """The attribute of this name, which is in lower case, wherever its place."""
-        field = self.places.known.get(name)
-        value: Value | None = ad[TOP].get(field.name) if field else None
+        value: Value | None = ad[TOP].get(self._spellings.get(name, ""))
         if value is None:
             for place in (EXPR, NUM, STR, BOOL):
                 if name in ad[place]:
@@ -113,9 +113,7 @@ class Placer:
         value = self.value(ad, name)
         hidden = self._rules.hides(name) and not isinstance(value, int | float | None)
         if hidden and isinstance(value, Expression):
-            unguarded = Evaluator()
-            unguarded.enter(partial(self.value, ad))
-            hidden = isinstance(unguarded.value(value), str)
+            hidden = isinstance(self._unguarded.values(ad, {name: value}).get(name), str)
         return _NOT_SAFE if hidden else value
 
     def finish(self, ad: Ad) -> dict[str, Any]:

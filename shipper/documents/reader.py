@@ -5,14 +5,12 @@ from typing import Any
 
 from shipper.classads.lines import opens_string, split_line
 from shipper.classads.plain import split_plain
-from shipper.classads.secrets import mask_recurring, may_hold_secret
+from shipper.classads.secrets import mask_recurring, suspects
 from shipper.classads.values import Expression, parse_value
-from shipper.documents.layout import Layout, layout_of
+from shipper.documents.layout import Layout, Layouts
 from shipper.documents.places import BROKEN, MAX_TEXT_LENGTH, TOP, Ad, Entry, Places, new_ad
 
 _MEMO_CHARACTERS = 200_000
-_MEMO_LAYOUTS = 600
-_MAX_LAYOUT_NAMES = 1000
 
 
 class AdReader:
@@ -20,40 +18,43 @@ class AdReader:
 
     def __init__(self, places: Places) -> None:
         self._places = places
-        self._layouts: dict[object, Layout | None] = {}
+        self._layout_of = Layouts(places).of
         self._entries: dict[str, Entry] = {}
         self._characters = 0
 
     def read_regular(self, text: str) -> Ad | None:
         """None unless each line is one attribute, and no name comes twice."""
         parts = split_plain(text) if len(text) <= MAX_TEXT_LENGTH else None
-        layout = self._layout(parts[0]) if parts and len(parts[0]) <= _MAX_LAYOUT_NAMES else None
-        plain, lines = parts if parts and layout else ({}, text.split("\n"))
-        count = len(plain) + len(lines)
-        ad = self.read(lines)
-        if layout:
-            self._add_plain(ad, plain, layout)
-        return ad if sum(map(len, ad)) == count and not ad[BROKEN] else None
-
-    def _add_plain(self, ad: Ad, plain: dict[str, Any], layout: Layout) -> None:
-        if may_hold_secret("\n".join(map(plain.__getitem__, layout.texts))):
-            plain.update({name: mask_recurring(plain[name]) for name in layout.texts})
-        for name in layout.undecided:
-            place, key, value = self._places.entry(self._places.name(name), plain.pop(name))
-            ad[place][key] = value
-        for place, names, keys in layout.moves:
-            ad[place].update(zip(keys, map(plain.pop, names)))  # noqa: B905 - a keyword slows the call
-        plain.update(ad[TOP])
-        ad[TOP] = plain
+        layout = self._layout_of(parts[0]) if parts else None
+        if parts and layout and len(layout.others) == len(parts[1]):
+            ad = self._sort(layout, *parts)
+        else:
+            lines = text.split("\n")
+            if sum(map(len, ad := self.read(lines))) < len(lines):
+                return None
+        return None if ad[BROKEN] else ad
 
     def read(self, lines: Iterable[str]) -> Ad:
-        if self._characters > _MEMO_CHARACTERS:
-            self._entries.clear()
-            self._characters = 0
         ad = new_ad()
         for line in lines:
             place, key, value = self._entries.get(line) or self._entry(line)
             ad[place][key] = value
+        return ad
+
+    def _sort(self, layout: Layout, values: dict[str, Any], others: list[str]) -> Ad:
+        for at in suspects("\n".join(map(values.__getitem__, layout.texts))):
+            values[layout.texts[at]] = mask_recurring(values[layout.texts[at]])
+        ad, take = new_ad(), values.pop
+        ad[TOP] = values
+        for name in layout.others:
+            line = f"{name} = {others[take(name)[0]]}"
+            place, key, value = self._entries.get(line) or self._entry(line)
+            ad[place][key] = value
+        for name in layout.undecided:
+            place, key, value = self._places.entry(self._places.name(name), take(name))
+            ad[place][key] = value
+        for place, names, keys in layout.moves:
+            ad[place].update(zip(keys, map(take, names)))  # noqa: B905 - a keyword slows the call
         return ad
 
     def _entry(self, line: str) -> Entry:
@@ -62,18 +63,9 @@ class AdReader:
         value = parse_value(pair[1])
         if type(value) is Expression and (not value or opens_string(value)):
             return BROKEN, line, None
-        entry = self._entries[line] = self._places.entry(self._places.name(pair[0]), value)
+        if self._characters > _MEMO_CHARACTERS:
+            self._entries.clear()
+            self._characters = 0
         self._characters += len(line)
+        entry = self._entries[line] = self._places.entry(self._places.name(pair[0]), value)
         return entry
-
-    def _layout(self, plain: dict[str, Any]) -> Layout | None:
-        in_order = (*plain,), (*map(type, plain.values()),)
-        if layout := self._layouts.get(in_order):
-            return layout
-        names = frozenset(plain)  # the same names may come in another order
-        layout = self._layouts.get(names)
-        if not layout or layout.types != [*map(type, map(plain.__getitem__, layout.names))]:
-            if len(self._layouts) >= _MEMO_LAYOUTS:
-                self._layouts.clear()
-            layout = self._layouts[names] = self._layouts[in_order] = layout_of(self._places, *in_order)
-        return layout

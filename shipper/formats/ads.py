@@ -4,7 +4,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator
 
-from shipper.classads.lines import join_strings, last_of_each_name, split_line
+from shipper.classads.lines import join_strings, last_of_each_name
 from shipper.classads.secrets import is_secret, mask
 from shipper.classads.tears import has_torn_name, split_torn
 from shipper.documents.fields import Placer
@@ -15,6 +15,7 @@ from shipper.settings import Settings
 
 # The start of a file of ads. A line may be missing its beginning, as after `tail -c`.
 STARTS_WITH_AD = re.compile(r"(?:.*\n)??(?:\s*^[A-Za-z_][\w.]* = \S.*(?:\n|\Z)){2}", re.MULTILINE)
+_NAMED = re.compile(r"\s*+([A-Za-z_][\w.]*+)\s*+=(?![=?!])", re.ASCII)  # by a name of any length
 
 
 def text_of(block: bytes, hole: str = "\n") -> str:
@@ -34,8 +35,8 @@ def is_filler(line: str) -> bool:
 
 def remains(reason: str, lines: list[str]) -> Rejected:
     """Keep what can be told to be no secret: a line without a name may be the rest of an Environment."""
-    pairs = [(split_line(line), line) for line in join_strings(lines)]
-    kept = [mask(line) for pair, line in pairs if pair and not is_secret(pair[0])]
+    named = [(_NAMED.match(line), line) for line in join_strings(lines)]
+    kept = [mask(line) for name, line in named if name and not is_secret(name[1])]
     return Rejected(reason, "\n".join(kept))
 
 

@@ -32,16 +32,13 @@ def lines_of(ad: Any) -> list[str]:
 def defused(ads: Iterable[Any]) -> list[Any]:
     """Copies in which each expression is replaced by its value, or left out if it is not safe to evaluate."""
 
-    evaluator = Evaluator()
+    evaluator = Evaluator(dict.get)
 
     def copy(text: str) -> Any:
         attributes = parse_lines(text.split("\n"))
-        code = [name for name, value in attributes.items() if isinstance(value, Expression)]
-        if code:
-            evaluator.enter({name.lower(): value for name, value in attributes.items()}.get)
-            for name in code:
-                if (value := evaluator.value(str(attributes.pop(name)))) is not None:
-                    attributes[name] = value
+        if code := {name: value for name, value in attributes.items() if isinstance(value, Expression)}:
+            results = evaluator.values({name.lower(): value for name, value in attributes.items()}, code)
+            attributes = {name: value for name, value in attributes.items() if name not in code} | results
         return classad2.ClassAd(attributes)
 
     return list(map(lru_cache(maxsize=256)(copy), map(text_of, ads)))

@@ -98,14 +98,21 @@ def test_an_expression_means_the_same_once_it_has_become_common():
     assert all(job["expr"] == {"y": "N +"} for job in fields)
 
 
+def test_what_a_job_asks_of_a_machine_stays_text():
+    fields = job(Requirements='TARGET.Machine =!= "bad"', Rank="ifThenElse(isUndefined(Mips),0,Mips)")
+    assert fields["expr"] == {
+        "requirements": 'TARGET.Machine =!= "bad"',
+        "rank": "ifThenElse(isUndefined(Mips),0,Mips)",
+    }
+
+
 def test_expressions_that_never_come_again_leave_no_memory_behind():
     def resident_kb():
         return int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0])
 
-    evaluator, sizes = Evaluator(), []
+    evaluator, sizes = Evaluator(dict.get), []
     for round in range(2):
         for number in range(round * 50_000, (round + 1) * 50_000):
-            evaluator.enter({"a": 1}.get)
-            assert evaluator.value(f"a + {number}") == number + 1
+            assert evaluator.values({"a": 1}, {"x": f"a + {number}"}) == {"x": number + 1}
         sizes.append(resident_kb())
     assert sizes[1] - sizes[0] < 4000  # a tree for each would take 23,000

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shipper.classads.lines import parse_lines
+from shipper.classads.lines import parse_lines, split_line
 from shipper.classads.plain import split_plain
 from shipper.classads.values import Expression, parse_value
 
@@ -111,9 +111,18 @@ _LINES = st.lists(st.tuples(_NAMES, st.lists(_PIECES, max_size=6).map("".join)),
 )
 def test_the_bulk_reader_agrees_with_the_line_reader(text):
     if parts := split_plain(text):
-        plain, others = parts
-        lines = text.split("\n")
-        assert len(plain) + len(others) == len(lines)
-        assert (
-            _plain(plain).items() <= _plain(parse_lines(line for line in lines if line not in others)).items()
+        values, others = parts
+        read = {
+            name: parse_value(others[value[0]].strip()) if isinstance(value, list) else value
+            for name, value in values.items()
+        }
+        assert _plain(read) == _plain(
+            {pair[0]: parse_value(pair[1]) for pair in map(split_line, text.split("\n"))}
         )
+
+
+def test_a_string_with_a_tab_or_an_assignment_leaves_the_other_values_plain():
+    assert split_plain('A = 1\nB = "x = y"\nC = "x\ty"\nD = "x"') == (
+        {"A": 1, "B": [0], "C": [1], "D": "x"},
+        ['"x = y"', '"x\ty"'],
+    )

@@ -13,7 +13,7 @@ from shipper.documents.fields import Placer
 from shipper.formats.format import Origin
 from shipper.settings import Settings
 from shipper.sources import blocks
-from tests.formats.reader import convert, record
+from tests.formats.reader import convert, job, record
 from tests.lab import history
 
 
@@ -170,6 +170,27 @@ def test_one_repeated_name_does_not_make_a_tear_of_a_name_that_ends_like_another
     lines = ["EpochWriteDate = 1", *numbered, "MyRequestGpus = 1", "EpochWriteDate = 1700000000"]
     (document,), rejected = convert(record(*lines))
     assert (document.id, rejected) == ("ap1#1.0#1699990000#1700000000", [])
+
+
+def test_a_first_attribute_whose_name_ends_like_another_is_no_tear_in_a_mended_record():
+    (document,), rejected = convert("SiteRank = Mips * 2\n" + record(Note='"two\nlines"'))
+    assert (document.fields()["expr"], rejected) == ({"siterank": "Mips * 2"}, [])
+
+
+def test_of_a_name_in_two_letter_cases_the_last_value_counts():
+    assert job(Size=1, SIZE='"big"')["custom"] == {"str": {"size": "big"}}
+
+
+def test_an_attribute_whose_name_is_too_long_is_kept_in_a_dead_letter():
+    _, (rejected,) = convert(record("N" * 300 + " = 5", "N" * 300 + 'Token = "abc"'))
+    assert rejected.text == "N" * 300 + " = 5"
+
+
+@pytest.mark.parametrize("line", ['x": [5]', 'x": {}'])
+def test_a_line_that_looks_like_json_is_no_attribute(line):
+    (document,), (rejected,) = convert(record(line, Twice="2 * 2"))
+    assert document.fields()["custom"] == {"num": {"twice": 4}}
+    assert rejected.reason == "1 unreadable lines left out of a record"
 
 
 def test_an_assignment_inside_a_string_is_no_tear():

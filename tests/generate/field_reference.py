@@ -15,6 +15,7 @@ A field's place depends only on the attribute's name and its value's type, so no
 | Listed below, with a value of the listed type | Top level, in the listed spelling |
 | Any other, or a value of another type | `custom.num.<name>`, `custom.str.<name>` or `custom.bool.<name>` |
 | An expression | Its value. If it has none, its text in `expr.<name>`, which is stored but not searchable |
+| An expression in `Requirements` or `Rank` | Its text, since it is about another ad |
 | Past the [limit on fields](indices.md#custom-fields-and-pins) | `overflow.*`, stored but not searchable |
 
 `<name>` is in lower case, with `_` for each dot. Every document has `@timestamp`, the record's own time.
