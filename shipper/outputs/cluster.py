@@ -31,6 +31,7 @@ _NOT_THE_DOCUMENT = re.compile(
     r"|^mapper_parsing_exception: (?:failed to parse mapping|root mapping definition)",
     re.IGNORECASE,
 )
+_FIELD_LIMIT = re.compile(r"[^'\"]*Limit of total fields")  # after a quote comes a user's text
 
 
 class Cluster(Output):
@@ -85,7 +86,7 @@ class Cluster(Output):
     def _mend(self, index: str, document: Document, status: int, reason: str) -> Document | None:
         if status == 413:
             return None
-        if "Limit of total fields" in reason:
+        if _FIELD_LIMIT.match(reason):
             return self._budget.without_new_fields(index, document)
         return self._budget.without_field(index, document, reason)
 

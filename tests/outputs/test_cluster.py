@@ -65,6 +65,7 @@ def test_only_an_item_that_is_at_fault_is_refused(output, proxy):
     ("reason", "overflow"),
     [
         ("[1:9] failed to parse field [custom.num.a] of type [long] in document with id '1'", {"a": 1}),
+        ("failed to parse field [Cmd] of type [long]. Preview: 'Limit of total fields'", {"Cmd": "x"}),
         ("object mapping for [Cmd] tried to parse field [Cmd] as object", {"Cmd": "x"}),
         ("[1:9] failed to parse: Limit of total fields [9] has been exceeded while adding", {"a": 1, "b": 2}),
     ],
