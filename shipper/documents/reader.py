@@ -30,8 +30,9 @@ class AdReader:
             ad = self._sort(layout, *parts)
         else:
             lines = text.split("\n")
-            if sum(map(len, ad := self.read(lines))) < len(lines):
+            if len({line.partition("=")[0].strip().lower() for line in lines}) < len(lines):
                 return None
+            ad = self.read(lines)
         return None if ad[BROKEN] else ad
 
     def read(self, lines: Iterable[str]) -> Ad:

@@ -25,8 +25,7 @@ def named(name: str) -> Format:
     return found
 
 
-def recognise(start: bytes, file_name: str = "The file") -> str | None:
-    require_lines(start, file_name)
+def recognise(start: bytes) -> str | None:
     return next((name for name in NAMES if named(name).recognises(start)), None)
 
 
@@ -43,7 +42,9 @@ def require(name: str, start: bytes, file_name: str) -> None:
 
 
 def require_lines(start: bytes, file_name: str) -> None:
-    """A lone CR cannot count as the end of a line, since a job's own text may hold one."""
+    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
+        raise InputError(f"{file_name} is UTF-16 text, which HTCondor never writes. Save it as UTF-8.")
+    # A lone CR cannot count as the end of a line, since a job's own text may hold one.
     if b"\n" not in (text := start.strip()) and b"\r" in text:
         raise InputError(
             f"{file_name} has lines that end in CR alone, which HTCondor never writes. "

@@ -20,7 +20,7 @@ _NAMED = re.compile(r"\s*+([A-Za-z_][\w.]*+)\s*+=(?![=?!])", re.ASCII)  # by a n
 
 def text_of(block: bytes, hole: str = "\n") -> str:
     """`hole` stands for the NUL bytes that a crash leaves in place of what was not yet on disk."""
-    text = block.decode("utf-8-sig", "replace")
+    text = block.decode(errors="replace").replace("\ufeff", "")  # joined files have marks anywhere
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     if "\0" in text:
@@ -33,11 +33,15 @@ def is_filler(line: str) -> bool:
     return not line.strip("\0* \t") or line.startswith("***")
 
 
-def remains(reason: str, lines: list[str]) -> Rejected:
+def remains(reason: str, lines: list[str], banner: str = "") -> Rejected:
     """Keep what can be told to be no secret: a line without a name may be the rest of an Environment."""
-    named = [(_NAMED.match(line), line) for line in join_strings(lines)]
-    kept = [mask(line) for name, line in named if name and not is_secret(name[1])]
-    return Rejected(reason, "\n".join(kept))
+    kept = []
+    for line in join_strings(lines):
+        if not (name := _NAMED.match(line)):
+            kept += [] if is_filler(line) else [f"({len(line)} characters with no name)"]
+        elif not is_secret(name[1]):
+            kept.append(mask(line))
+    return Rejected(reason, "\n".join([*kept, mask(banner)]).strip())
 
 
 class AdConverter(Converter):
@@ -68,9 +72,8 @@ class AdConverter(Converter):
         ad = self.placer.read(lines)
         if any(ad[:BROKEN]):
             if ad[BROKEN]:
-                yield remains(
-                    f"{len(ad[BROKEN])} unreadable lines left out of a record", [*ad[BROKEN], banner]
-                )
+                reason = f"{len(ad[BROKEN])} unreadable lines left out of a record"
+                yield remains(reason, [*ad[BROKEN]], banner)
             yield from self.documents(ad, "\n".join(lines), banner)
         elif lines:
             yield remains("not a ClassAd", lines)

@@ -26,11 +26,13 @@ def head(start: bytes) -> Head | None:
 
 
 def boundary(data: bytes) -> int:
-    start = data.rfind(b"\n***", 0, data.rfind(b"\n")) + 1
-    if not start or b"\n" not in data:
-        return 0
-    end = data.index(b"\n", start) + 1
-    return end if _is_whole(text_of(data[start:end])) else start
+    """A damaged banner is none: the ad before it would be left without an end."""
+    start = data.rfind(b"\n")
+    while (start := data.rfind(b"\n***", 0, max(start, 0))) >= 0:
+        end = data.index(b"\n", start + 1) + 1
+        if b"\0" not in (banner := data[start:end]) and _is_whole(text_of(banner)):
+            return end
+    return 0
 
 
 class BannerConverter(AdConverter):

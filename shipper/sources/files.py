@@ -76,6 +76,7 @@ def _read_stream(
     start = stream.read(blocks.START_BYTES, 0)
     if not start.strip() and len(start) < blocks.START_BYTES:
         return
+    formats.require_lines(start, str(path))
     format = formats.named(kind or _recognise(path, start))
     if not kind and not format.boundary(start):  # a history looks like a dump until its first banner
         format = formats.named(_recognise(path, stream.read(blocks.MAX_RECORD_BYTES, 0)))
@@ -109,8 +110,6 @@ def _open(path: Path, stack: ExitStack) -> tuple[BufferedReader, float]:
 def _recognise(path: Path, start: bytes) -> str:
     if name := formats.recognise(start):
         return name
-    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise InputError(f"{path} is UTF-16 text, which HTCondor never writes. Save it as UTF-8.")
     raise InputError(
         f"{path} is not a file that HTCondor writes: no history, event log, daemon log or dump of ads. "
         "If only its start is damaged, name its kind with --kind."

@@ -13,7 +13,7 @@ from shipper.documents.fields import Placer
 from shipper.formats.format import Origin
 from shipper.settings import Settings
 from shipper.sources import blocks
-from tests.formats.reader import convert, job, record
+from tests.formats.reader import BANNER, convert, job, record
 from tests.lab import history
 
 
@@ -183,7 +183,7 @@ def test_of_a_name_in_two_letter_cases_the_last_value_counts():
 
 def test_an_attribute_whose_name_is_too_long_is_kept_in_a_dead_letter():
     _, (rejected,) = convert(record("N" * 300 + " = 5", "N" * 300 + 'Token = "abc"'))
-    assert rejected.text == "N" * 300 + " = 5"
+    assert rejected.text == "N" * 300 + " = 5\n" + BANNER.strip()
 
 
 @pytest.mark.parametrize("line", ['x": [5]', 'x": {}'])
@@ -191,6 +191,20 @@ def test_a_line_that_looks_like_json_is_no_attribute(line):
     (document,), (rejected,) = convert(record(line, Twice="2 * 2"))
     assert document.fields()["custom"] == {"num": {"twice": 4}}
     assert rejected.reason == "1 unreadable lines left out of a record"
+
+
+@pytest.mark.parametrize("banner", ["*** Offset = 0 Clu", "*** Offset = 0 Clu\0\0\0"])
+def test_a_job_before_a_torn_banner_is_whole_wherever_the_file_is_cut(banner):
+    first = record(ProcId=0, banner=banner)
+    data = (first + record(ProcId=1)).encode()
+    ends = {formats.named("history").boundary(data[:length]) for length in range(len(data) + 1)}
+    assert ends == {0, len(data)}
+    assert [document.fields()["ProcId"] for document in convert(data)[0]] == [0, 1]
+
+
+def test_files_with_byte_order_marks_may_be_joined():
+    documents, rejected = convert("\ufeff" + record(ProcId=0) + "\ufeff" + record(ProcId=1))
+    assert ([document.id for document in documents], rejected) == (["ap1#1.0#1699990000#1700000000"] * 2, [])
 
 
 def test_an_assignment_inside_a_string_is_no_tear():

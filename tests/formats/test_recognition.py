@@ -11,7 +11,7 @@ from shipper.errors import InputError
 def test_lines_that_end_in_cr_alone_are_refused_with_that_cause(samples, name, last):
     start = (samples / name).read_bytes().replace(b"\n", b"\r") + last
     with pytest.raises(InputError, match="copy has lines that end in CR alone"):
-        formats.recognise(start, "copy")
+        formats.require_lines(start, "copy")
     with pytest.raises(InputError, match="copy has lines that end in CR alone"):
         formats.require("history", start, "copy")
 
