@@ -41,7 +41,7 @@ _HTCONDOR_FUNCTIONS = re.compile(
 _KEYWORDS = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target"})
 # A comment could hide a quote from STRING; a lone "=" starts a nested ad, whose references we cannot see.
 _READABLE = re.compile(
-    r"(?:[\w \t\n!%&()*+,.:<>?^{|}~\[\]-]++|=(?:[?!]?=|(?<=[!<>]=))|/(?![/*]))*+", re.ASCII
+    r"(?:(?>[\w \t\n!%&()*+,.:<>?^{|}~\[\]-]++|=(?:[?!]?=|(?<=[!<>]=))|/(?![/*])))*+", re.ASCII
 )
 _MY = re.compile(rf"({STRING.pattern})|(?<![\w.])my\.", re.IGNORECASE)
 _NUMBER = re.compile(r"[0-9](?<!\w.)[0-9]*+")

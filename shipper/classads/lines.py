@@ -7,7 +7,7 @@ from shipper.classads.names import MAX_NAME_LENGTH
 from shipper.classads.values import Expression, Value, parse_value
 
 _ASSIGNMENT = re.compile(rf"[ \t]*([A-Za-z_][\w.]{{0,{MAX_NAME_LENGTH - 1}}})[ \t]*=(?![=?!])", re.ASCII)
-_OPEN_STRING = re.compile(r'"(?:[^"\\]++|\\"(?!\Z)|\\(?!"))*+')
+_OPEN_STRING = re.compile(r'"(?:(?>[^"\\]++|\\"(?!\Z)|\\(?!")))*+')
 
 
 def split_line(line: str) -> tuple[str, str] | None:

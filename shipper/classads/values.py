@@ -8,13 +8,13 @@ from typing import Any
 from shipper.classads.names import MAX_NAME_LENGTH
 
 MAX_NESTING = 16
-STRING = re.compile(r'"(?:[^"\\]++|\\"(?!\Z)|\\)*+"')
+STRING = re.compile(r'"(?:(?>[^"\\]++|\\"(?!\Z)|\\))*+"')
 
 _WORDS = {"true": True, "false": False}
 _NUMBER = re.compile(r"-?[0-9]{1,400}(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _INT64 = range(-(2**63), 2**63)
 # A string is passed over whole. Inside one, only a quote is escaped.
-_PUNCTUATION = re.compile(r'"(?:[^"\\]++|\\"?)*+"?|[][{}(),;]')
+_PUNCTUATION = re.compile(r'"(?:(?>[^"\\]++|\\"?))*+"?|[][{}(),;]')
 _NESTED = re.compile(r"[][{}(\\]")
 
 

@@ -16,7 +16,7 @@ MAX_MESSAGE_LENGTH = 20_000
 _PEOPLE = ("Submitter", "PreemptedUser", "AuthId", "User", "Owner")
 # Hiding one of these attributes hides all of _PEOPLE, since each is made of the same name.
 _NAMES_OF_PEOPLE = ("Owner", "User", "AcctGroupUser", "AccountingGroup")
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?')
+_STRING = re.compile(r'"(?:(?>[^"\\]|\\.))*+"?')
 _EXPRESSION = re.compile(r"( [Cc]onstraint | = ).*", re.S)
 _DETAILS = re.compile(r" ?[\n'].*", re.S)
 

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-_ABSURD = 1e12
+_ABSURD = 1e9  # a little more would not fit a field of hours
+_ABSURD_MB_HOURS = 1e12
 _PARALLEL_UNIVERSE = 11
 _UNIVERSES_WITHOUT_A_SLOT = (7, 12)
 
@@ -86,7 +87,8 @@ def _usage(
 
 def _plausible(usage: dict[str, float]) -> dict[str, float]:
     """One job that claims 1e300 cores must not wipe out every sum that it is part of."""
-    absurd = {name for name, value in usage.items() if not value < _ABSURD}
+    limits = {"memory_used_mb_hours": _ABSURD_MB_HOURS, "memory_provisioned_mb_hours": _ABSURD_MB_HOURS}
+    absurd = {name for name, value in usage.items() if not value < limits.get(name, _ABSURD)}
     if "core_hours" in absurd:
         absurd |= {"good_core_hours", "evicted_core_hours", "failed_core_hours"}
     return {name: value for name, value in usage.items() if name not in absurd}

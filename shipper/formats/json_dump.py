@@ -16,7 +16,7 @@ _START = re.compile(r"[\s\[]*\{")
 _NO_ADS = re.compile(r"\s*\[\s*\]\s*")
 _BETWEEN_OBJECTS = " \t\r\n\0[],\ufeff".encode()
 # Up to the next brace outside a string, or to where a string is cut off.
-_TO_BRACE = re.compile(rb'(?:[^{}"]++|"(?:[^"\\\n]++|\\.)*+")*+([{}]|"[^\n]*+)')
+_TO_BRACE = re.compile(rb'(?:(?>[^{}"]++|"(?:(?>[^"\\\n]++|\\.))*+"))*+([{}]|"[^\n]*+)')
 
 
 def _objects(data: bytes) -> Iterator[tuple[int, int]]:

@@ -12,7 +12,7 @@ from shipper.errors import ConfigError
 
 MAX_FILE_BYTES = 4_000_000
 
-STRING = r'"(?:[^"\\]++|\\.)*+"'
+STRING = r'"(?:(?>[^"\\]++|\\.))*+"'
 _TOKEN = re.compile(
     rf"""(?P<blank>[ \t\n\f\v]++|//[^\n]*+|/\*.*?\*/)|(?P<string>{STRING}|'[^'\n]*+')"""
     r"|\w++|/\*|.",

@@ -23,7 +23,7 @@ _IDLE, _HELD = 1, 5
 _WITHOUT_SLOTS = (7, 9, 12)  # the scheduler, grid and local universes
 _RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
 _MOST_CLAUSES = 50
-_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|=\?=|&&|\|\||[][(){}?]')
+_TOKEN = re.compile(r'"(?:(?>[^"\\]|\\.))*+"|=\?=|&&|\|\||[][(){}?]')
 
 
 def look_up(schedd: str | None, cluster: int, proc: int) -> Iterator[dict[str, Any]]:

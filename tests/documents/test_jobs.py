@@ -147,7 +147,7 @@ _ODD = st.sampled_from(['"x"', "true", "undefined", "{ 1 }", "1E+308", "1E-308",
 )
 def test_usage_adds_up_whatever_the_job_says(attributes, status, universe):
     usage = job(**attributes, JobStatus=status, JobUniverse=universe)["usage"]
-    assert all(0 <= value < 1e30 for value in usage.values())
+    assert all(0 <= value < 1e12 for value in usage.values())
     parts = [usage.get(f"{part}_core_hours", 0) for part in ("good", "evicted", "failed")]
     assert usage.get("core_hours", 0) == sum(parts)
 
@@ -161,3 +161,8 @@ def test_a_job_that_takes_anothers_global_id_does_not_overwrite_it():
         "ap1#1.0#1699990000#1700000000#1.1",
         "ap1#1.0#1699990000#1700000000#11.0",
     ]
+
+
+def test_hours_that_no_field_could_hold_are_left_out():
+    usage = job(**RAN | {"RequestCpus": 3 * 10**8}, MemoryUsage=10**9, RequestMemory=10**9)["usage"]
+    assert (usage.get("core_hours"), usage["memory_used_mb_hours"]) == (None, 2e9)

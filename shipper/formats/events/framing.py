@@ -23,7 +23,7 @@ _OTHER_RECORD = re.compile(r"\0|\{ *+\n|<c>")
 
 _LAST_LINE = re.compile(r"\n((?:\.\.\.|\}|</c>)[ \t]*+)(?=\n|\Z)")
 _UP_TO_LAST_LINE = re.compile(rb".*\n(?:\.\.\.|\}|</c>)[ \t]*+\r?\n", re.DOTALL)
-_FILLER = re.compile(r"(?:[\s\0]++|<\?xml[^<>]*+>|<!DOCTYPE [^<>]*+>|</?classads>)*+")
+_FILLER = re.compile(r"(?:(?>[\s\0]++|<\?xml[^<>]*+>|<!DOCTYPE [^<>]*+>|</?classads>))*+")
 _STRUCTURED = re.compile(r'^(?:\{|<c>)\s(?s:.{0,8000}?)^[ \t]*+(?:<a n=)?"EventTypeNumber"', re.MULTILINE)
 _HEADER = re.compile(r"Global JobLog: ctime=(\d{1,11}) id=(\S*) sequence=(\d{1,18})")
 _HEAD_BYTES = 65536

@@ -190,7 +190,8 @@ GRAMMARS = {
         "AttributeUpdateEvent",
         _title(r"Setting job attribute (?P<Attribute>\S+) to ?(?P<Value>.*)")
         + _title(
-            r'Changing job attribute (?P<Attribute>\S+) from (?>"(?:[^"\\]|\\.)*+" to |.*? to )(?P<Value>.*)'
+            r"Changing job attribute (?P<Attribute>\S+) from "
+            r'(?>"(?:(?>[^"\\]|\\.))*+" to |.*? to )(?P<Value>.*)'
         ),
     ),
     34: Grammar("FutureEvent", text=("SkipEventLogNotes",)),

@@ -44,7 +44,7 @@ _PATTERNS = {kind: re.compile(pattern, re.ASCII) for kind, pattern in _LINES.ite
 _JOB_ID = re.compile(rf"(?<!\d){JOB_ID}", re.ASCII)
 _NAMED_JOB = re.compile(rf"\bjob (?:ad )?({JOB_ID})", re.ASCII)
 # The schedd adds its own test of the job's status to the constraint of an action.
-_GUARDED = re.compile(r"\((?=ProcId is undefined|\(?JobStatus[=!]=)(?:[^()]|\([^()]*+\))*+\) && \((.*)\)")
+_GUARDED = re.compile(r"\((?=ProcId is undefined|\(?JobStatus[=!]=)(?:(?>[^()]|\([^()]*+\)))*+\) && \((.*)\)")
 _ID_TEST = re.compile(
     r"[ (]*+ClusterId *=\??= *(\d{1,10})(?: *&& *ProcId *=\??= *(\d{1,10}))?[ )]*+", re.ASCII | re.IGNORECASE
 )
