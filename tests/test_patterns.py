@@ -10,6 +10,6 @@ def test_each_possessive_group_is_atomic_inside():
     lines = [
         line for path in Path(shipper.__file__).parent.rglob("*.py") for line in path.read_text().split("\n")
     ]
-    groups = {line: len(re.findall(r"\)(?:[*+?]|\{[\d,]+\})\+", line)) for line in lines}
+    groups = {line: len(re.findall(r"(?<!\()\)(?:[*+?]|\{[\d,]+\})\+", line)) for line in lines}
     assert any(groups.values())
     assert [line for line, count in groups.items() if count != line.count("(?:(?>")] == []

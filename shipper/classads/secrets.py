@@ -10,6 +10,7 @@ from shipper.classads.values import Expression
 
 MASK = "***"
 
+_MAX_REMEMBERED_LENGTH = 20_000
 _NUMBERS = (int, bool, float)
 
 _CREDENTIAL = (
@@ -76,6 +77,8 @@ def mask(text: str) -> str:
 def suspects(lines: str) -> Sequence[int]:
     """A quick test for the lines that may hold a secret. No hint has a digit, and the texts of a cluster's
     jobs differ in little else."""
+    if len(lines) > _MAX_REMEMBERED_LENGTH:
+        return range(lines.count("\n") + 1)
     return _lines_with_hints(lines.encode().translate(None, b"0123456789"))
 
 
@@ -102,7 +105,7 @@ def mask_recurring(text: str) -> str:
 def scrub(value: Any) -> Any:
     """A list or nested ad as plain data, with no secret at any depth."""
     if isinstance(value, str):
-        return None if isinstance(value, Expression) and value == "undefined" else str(mask_recurring(value))
+        return None if isinstance(value, Expression) and value == "undefined" else str(mask(value))
     if isinstance(value, list):
         return [scrub(item) for item in value]
     if isinstance(value, dict):

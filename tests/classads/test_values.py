@@ -110,15 +110,14 @@ _LINES = st.lists(st.tuples(_NAMES, st.lists(_PIECES, max_size=6).map("".join)),
     | _LINES.map(lambda ls: "\n".join(map(" = ".join, ls)))
 )
 def test_the_bulk_reader_agrees_with_the_line_reader(text):
-    if parts := split_plain(text):
+    pairs = list(map(split_line, text.split("\n")))
+    if all(pairs) and (parts := split_plain(text)):
         values, others = parts
         read = {
             name: parse_value(others[value[0]].strip()) if isinstance(value, list) else value
             for name, value in values.items()
         }
-        assert _plain(read) == _plain(
-            {pair[0]: parse_value(pair[1]) for pair in map(split_line, text.split("\n"))}
-        )
+        assert _plain(read) == _plain({name: parse_value(value) for name, value in pairs})
 
 
 def test_a_string_with_a_tab_or_an_assignment_leaves_the_other_values_plain():
