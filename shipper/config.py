@@ -235,7 +235,7 @@ def _path(kind: type, value: Any) -> Path:
     try:
         return Path(value).expanduser()
     except RuntimeError:
-        raise ValueError(f"The home directory in {value} is unknown. Give a full path.") from None
+        raise ValueError("That home directory is unknown. Give a full path.") from None
 
 
 def _default_state_dir() -> Path:

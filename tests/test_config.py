@@ -73,7 +73,7 @@ def test_a_mistake_is_told_in_one_line_with_the_file_the_key_and_the_fix(load, t
         ('prefix = "a"'.encode("utf-16"), "Save it as UTF-8"),
         (
             'state_dir = "~no-such-user/state"',
-            "state_dir: the home directory in ~no-such-user/state is unknown",
+            "state_dir: that home directory is unknown",
         ),
         ('sources.history = "$(SPOOL)/history"', "sources.history: a path cannot hold"),
         ('sources.event_log = "/home/*/job.log"', "sources.event_log: a path cannot hold"),

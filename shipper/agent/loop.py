@@ -27,9 +27,9 @@ from shipper.sources.source import Source
 
 log = logging.getLogger(__name__)
 
-# A job is to arrive within a second. Other kinds wait longer, since small batches cost most of the CPU.
-_TICK_SECONDS = 0.5
-_SLOW_TICK_SECONDS = 2
+# Small batches cost most of the CPU, so these are as long as lets a record arrive within a second.
+_TICK_SECONDS = 0.75
+_LOG_TICK_SECONDS = 2  # log lines may wait
 _COMMIT_SECONDS = 2
 _FLUSH_SECONDS = 10
 _ONCE_PATIENCE_SECONDS = 10
@@ -46,14 +46,14 @@ class Agent:
         self._unwritten: list[tuple[str, list[Rejected]]] = []
         self._disk_error = ""
         self._without_room: dict[bool, str] = {}  # a source that had to wait, by whether it was backfill
-        self._committed_at = self._slow_tick_at = 0.0
+        self._committed_at = self._log_tick_at = 0.0
 
         condor = discovery.read_htcondor(settings)
         self._settings = settings = htcondor_config.with_defaults(settings, condor)
         schedd = str(settings.schedd)
         self._checkpoints = Checkpoints(settings.state_dir)
-        self._dead_letters = DeadLetters(settings.state_dir, "agent")
         self._health = Health(schedd, pools.own_name(settings, condor), self._checkpoints)
+        self._dead_letters = DeadLetters(settings.state_dir, "agent", self._health.report)
         self._poller = Poller(settings, condor, schedd, self._add_snapshots)
         self._self_check: SelfCheck | None = None
         with ExitStack() as stack:
@@ -113,14 +113,14 @@ class Agent:
 
     def _turn(self, *, every_kind: bool = False) -> bool:
         """Read a block from each source, and one of backfill. True if there may be more."""
-        every_kind = every_kind or time.monotonic() >= self._slow_tick_at
-        sources = [source for source in self._inputs.look() if every_kind or source.location.kind == "jobs"]
+        every_kind = every_kind or time.monotonic() >= self._log_tick_at
+        sources = [source for source in self._inputs.look() if every_kind or source.location.kind != "logs"]
         if every_kind:
             self._without_room.clear()
         behind = [source for source in sources if self._take(source, backfill=False)]
         behind += islice((source for source in sources if self._take(source, backfill=True)), 1)
         if every_kind and not behind:
-            self._slow_tick_at = time.monotonic() + _SLOW_TICK_SECONDS
+            self._log_tick_at = time.monotonic() + _LOG_TICK_SECONDS
         if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
             self._commit("running")
         return bool(behind)

@@ -1,6 +1,5 @@
 """`condor-shipper run`."""
 
-import ctypes
 import faulthandler
 import glob
 import logging
@@ -23,8 +22,6 @@ from shipper.errors import ConfigError, ShipperError
 from shipper.settings import Settings
 
 log = logging.getLogger(__name__)
-
-_M_ARENA_MAX = -8
 
 
 @click.command()
@@ -50,8 +47,6 @@ def command(settings: Settings, once: bool) -> None:
     """Follow this host's HTCondor and ship what it writes. SIGHUP reloads the settings."""
     os.umask(0o077)
     faulthandler.enable()  # the watchdog's SIGABRT then logs where each thread was
-    # glibc gives each thread a heap of its own, and each keeps the room of its largest batch.
-    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     _refuse_another_users(settings.state_dir)
     service = _Service(settings)
     with lock.hold(settings.state_dir):

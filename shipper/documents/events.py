@@ -134,7 +134,7 @@ class Jobs:
         self._schedd = schedd
         self._owners: Recent[int, str] = Recent(_MOST_CLUSTERS)
         # The machine's fields, and until when they hold.
-        self._runs: Recent[tuple[Any, ...], tuple[dict[str, str], float | None]] = Recent(_MOST_RUNS)
+        self._runs: Recent[tuple[Any, ...], tuple[str, float | None]] = Recent(_MOST_RUNS)
 
     def label(self, event: Event) -> None:
         fields, (cluster, proc, subproc) = event.fields, event.job
@@ -181,10 +181,10 @@ class Jobs:
         else:
             named = fields.pop("StartdName", None)
         if named is not None:
-            machine = _machine(str(named))
+            machine = str(named)
             self._runs[run] = machine, None
         if machine is not None:
-            fields |= machine
+            fields |= _machine(machine)
             if number in _LAST_EVENTS:
                 del self._runs[run]
             elif number in _AFTERMATH_SECONDS:

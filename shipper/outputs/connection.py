@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from email.utils import parsedate_to_datetime
 from itertools import chain
 from typing import Any
 
@@ -65,11 +64,7 @@ class Connection:
 
     def server_seconds(self) -> float:
         """The server's clock as a Unix time, rounded down to a second."""
-        reply = self._request("GET", "/")
-        try:
-            return parsedate_to_datetime(reply.headers.get("date", "")).timestamp()
-        except ValueError:  # proxies send a Date header, the engines themselves do not
-            health = self.request("GET", "/_cat/health", params={"format": "json"})
+        health = self.request("GET", "/_cat/health", params={"format": "json"})  # a Date header is a proxy's
         try:
             return float(health[0]["epoch"])
         except (LookupError, TypeError, ValueError):

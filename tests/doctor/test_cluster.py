@@ -2,7 +2,6 @@
 
 import ssl
 import time
-from email.utils import formatdate
 
 import pytest
 import trustme
@@ -12,7 +11,7 @@ from shipper.settings import Settings
 from shipper.settings.attributes import Attributes
 from tests.deploy.roles import Gate, Role
 from tests.faults.site import job
-from tests.lab.proxy import Proxy, items, relay
+from tests.lab.proxy import Proxy, items, page
 from tests.outputs.receivers import http_reply, scripted
 
 
@@ -88,10 +87,6 @@ def test_missing_rights_and_a_blocked_index_are_told_apart_and_nothing_is_writte
 
 @pytest.mark.parametrize(("seconds", "words"), [(-600, "s ahead of the cluster's"), (600, "s behind the")])
 def test_clock_skew(cluster, proxy, seconds, words):
-    def skewed(exchange):
-        exchange.date_time_string = lambda: formatdate(time.time() + seconds, usegmt=True)
-        relay(exchange)
-
-    proxy.inject(skewed, path="")
+    proxy.inject(page(200, b'[{"epoch":"%d"}]' % (time.time() + seconds)), path="_cat/health")
     [said] = [said for said in problems(proxy.url, cluster) if said.startswith("clock")]
     assert words in said and "chronyd" in said

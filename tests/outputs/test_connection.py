@@ -53,9 +53,10 @@ def test_the_real_clusters_error_keeps_its_status_type_and_reason(cluster):
     assert error.reason == f"no such index [{cluster.prefix}]"
 
 
-def test_the_clock_is_read_from_the_date_header_or_else_asked_for(cluster_url):
-    with scripted(http_reply(200, b"{}", "Date: Sun, 09 Sep 2001 01:46:40 GMT")) as server:
-        assert connect(server.url).server_seconds() == 1_000_000_000
+def test_the_clock_is_the_servers_and_not_a_proxys(cluster_url):
+    reply = http_reply(200, b'[{"epoch":"1500000000"}]', "Date: Sun, 09 Sep 2001 01:46:40 GMT")
+    with scripted(reply) as server:
+        assert connect(server.url).server_seconds() == 1_500_000_000
     assert connect(cluster_url).server_seconds() == pytest.approx(time.time(), abs=300)
 
 
