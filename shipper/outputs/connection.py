@@ -60,29 +60,6 @@ class Connection:
         headers: Mapping[str, str] | None = None,
     ) -> Any:
         """The parsed reply. `body` is ready bytes or a JSON-able object. Each URL is tried at most once."""
-        return self._request(method, path, body, params, timeout_seconds, headers).parsed
-
-    def server_seconds(self) -> float:
-        """The server's clock as a Unix time, rounded down to a second."""
-        health = self.request("GET", "/_cat/health", params={"format": "json"})  # a Date header is a proxy's
-        try:
-            return float(health[0]["epoch"])
-        except (LookupError, TypeError, ValueError):
-            raise ClusterError(f"{self.url} does not tell the time. Check that url is the cluster.") from None
-
-    def close(self) -> None:
-        for endpoint in self._endpoints:
-            endpoint.close()
-
-    def _request(
-        self,
-        method: str,
-        path: str,
-        body: Any = None,
-        params: Mapping[str, Any] | None = None,
-        timeout_seconds: float | None = None,
-        headers: Mapping[str, str] | None = None,
-    ) -> Reply:
         data = body if body is None or isinstance(body, bytes) else orjson.dumps(body)
         content_type = "application/x-ndjson" if path.endswith("_bulk") else "application/json"
         headers = {"content-type": content_type, **(headers or {})}
@@ -105,9 +82,21 @@ class Connection:
                 self._current = position
             if failure:
                 raise failure
-            return reply
+            return reply.parsed
         telling = next((failure for failure in failures if failure.status), failures[0])
         raise ClusterError(" ".join(map(str, failures)), telling.status, telling.type, telling.reason)
+
+    def server_seconds(self) -> float:
+        """The server's clock as a Unix time, rounded down to a second."""
+        health = self.request("GET", "/_cat/health", params={"format": "json"})  # a Date header is a proxy's
+        try:
+            return float(health[0]["epoch"])
+        except (LookupError, TypeError, ValueError):
+            raise ClusterError(f"{self.url} does not tell the time. Check that url is the cluster.") from None
+
+    def close(self) -> None:
+        for endpoint in self._endpoints:
+            endpoint.close()
 
 
 def _failure(endpoint: Endpoint, reply: Reply) -> ClusterError | None:
