@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from itertools import cycle, islice
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import IO, Any
 
 from shipper.errors import ShipperError
 from shipper.records import Document, Rejected
@@ -39,8 +39,9 @@ def convert_in_order(convert: Convert, source: Iterator[Block], workers: int) ->
                 yield _result(*pending.popleft())
             if not (task := list(islice(source, _BLOCKS_PER_TASK))):
                 break
+            _put(tray, task)
             with suppress(ConnectionError):  # `_result` tells
-                pipe.send((tray, _put(tray, task)))
+                pipe.send(tray)
             pending.append((pipe, tray))
         yield from (_result(*waiting) for waiting in pending)
 
@@ -65,33 +66,41 @@ def _serve(convert: Convert, pipe: Connection, parents_ends: list[Connection]) -
         end.close()
     with suppress(EOFError, ConnectionError):
         while True:
-            tray, size = pipe.recv()
+            tray = pipe.recv()
             try:
                 # A named tuple takes several times longer to pickle than a plain one.
-                records = [tuple(record) for block in _take(tray, size) for record in convert(block)]
+                records = [tuple(record) for block in _take(tray) for record in convert(block)]
             except ShipperError as error:
                 pipe.send(error)
             else:
-                pipe.send(_put(tray, records))
+                _put(tray, records)
+                pipe.send(None)
     os._exit(0)  # without flushing those streams
 
 
 def _result(pipe: Connection, tray: int) -> Converted:
     try:
-        size = pipe.recv()
+        error = pipe.recv()
     except (EOFError, ConnectionError):
         raise ShipperError(
             "A process that converts records was killed, perhaps for lack of memory. "
             "Running this again is safe, and makes no duplicates."
         ) from None
-    if isinstance(size, ShipperError):
-        raise size
-    return [_BY_LENGTH[len(record)]._make(record) for record in _take(tray, size)]
+    if error:
+        raise error
+    return [_BY_LENGTH[len(record)]._make(record) for record in _take(tray)]
 
 
-def _put(tray: int, content: object) -> int:
-    return os.pwrite(tray, pickle.dumps(content), 0)
+def _put(tray: int, content: object) -> None:
+    with _rewound(tray, "wb") as file:
+        pickle.dump(content, file)
 
 
-def _take(tray: int, size: int) -> Any:
-    return pickle.loads(os.pread(tray, size, 0))
+def _take(tray: int) -> Any:
+    with _rewound(tray, "rb") as file:
+        return pickle.load(file)
+
+
+def _rewound(tray: int, mode: str) -> IO[bytes]:
+    os.lseek(tray, 0, os.SEEK_SET)
+    return open(tray, mode, closefd=False)
