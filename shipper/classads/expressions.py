@@ -44,6 +44,7 @@ _READABLE = re.compile(
     r"(?:(?>[\w \t\n!%&()*+,.:<>?^{|}~\[\]-]++|=(?:[?!]?=|(?<=[!<>]=))|/(?![/*])))*+", re.ASCII
 )
 _MY = re.compile(rf"({STRING.pattern})|(?<![\w.])my\.", re.IGNORECASE)
+_MY_WITHOUT_A_NAME = re.compile(r"\bmy\b(?!\.[a-z_])")
 _NUMBER = re.compile(r"[0-9](?<!\w.)[0-9]*+")
 _NAME = re.compile(r"[a-z_]\w*+(?:(?<=\btarget)\.\w++)?(?:\s*+\()?", re.ASCII)
 
@@ -94,6 +95,8 @@ def _checked_references(code: str, trusted: bool) -> tuple[str, ...]:
     """`code` is without its strings and numbers, which is all that many jobs' expressions differ in."""
     if not _READABLE.fullmatch(code):
         raise NoValueError(f"it holds {_READABLE.sub('', code, 1)[0]!r} outside a string")
+    if _MY_WITHOUT_A_NAME.search(code):  # MY["Owner"] is a reference that we cannot follow
+        raise NoValueError("MY is not followed by a name")
     references = []
     for word in _NAME.findall(code):
         name = word.rstrip("( \t\n")
@@ -122,11 +125,12 @@ class Evaluator(Generic[Ad]):
         self._scope = classad2.ClassAd()
         self._in_scope: dict[str, Any] = {}  # mostly left from earlier ads, and set again before its use
         self._current: set[str] = set()  # those that are set for this ad
+        self._tried_at: dict[str, int] = {}  # a depth. What failed there would fail again, or deeper
         self._characters = 0  # in this ad's results
 
     def values(self, ad: Ad, expressions: Mapping[str, str | Formula]) -> dict[str, Value]:
         """The results, by the same keys, but for those that are undefined, an error or not safe."""
-        self._current, self._characters = set(), 0
+        self._current, self._tried_at, self._characters = set(), {}, 0
         if len(self._formulas) > _MEMO_FORMULAS or len(self._in_scope) > _MEMO_FORMULAS:
             self._forget()
         results = {}
@@ -144,6 +148,9 @@ class Evaluator(Generic[Ad]):
         formula = (self._formulas.get(source) or self._compile(source)) if isinstance(source, str) else source
         for name in formula.references:
             if name not in self._current:
+                if name in self._tried_at and depth >= self._tried_at[name]:
+                    raise NoValueError
+                self._tried_at[name] = depth
                 operand = self._lookup(ad, name)
                 if type(operand) is not int:
                     operand = self._operand(ad, operand, depth)

@@ -60,7 +60,7 @@ def _glued_names(
 ) -> Iterator[tuple[int, str]]:
     """Where in a line another attribute may begin, and its name."""
     words = list(_NAME.finditer(line))
-    if (pair := split_line(line)) and _is_whole(pair[1]):  # any other word is inside a string
+    if (pair := split_line(line)) and _is_one_value(pair[1]):  # any other word is inside a string
         words = words[:1] if in_own_name and not is_known(pair[0].lower()) else []
     for word in reversed(words):
         for cut in range(max(word.start(), word.end() - MAX_NAME_LENGTH, 1), word.end()):
@@ -69,6 +69,6 @@ def _glued_names(
                 break
 
 
-def _is_whole(value: str) -> bool:
+def _is_one_value(value: str) -> bool:
     code = STRING.sub("", value)
     return not isinstance(parse_value(value), Expression) or ('"' not in code and " = " not in code)

@@ -62,6 +62,10 @@ def command(settings: Settings, files: Sequence[Path], kind: str | None, as_json
                 refused_files += 1
     if settings.url:
         _print_summary(indices, dead_letters.count, as_json)
+    if dead_letters.given_up:
+        raise ShipperError(
+            f"{dead_letters.count} records were left out, and {dead_letters.path.parent} is full."
+        )
     if dead_letters.count:
         raise ShipperError(f"{dead_letters.count} records were set aside. They are in {dead_letters.path}.")
     if refused_files:

@@ -55,7 +55,7 @@ class DeadLetters:
 
     def __init__(self, state_dir: Path, writer: str, report: Callable[[Gap], None] = _log_loss) -> None:
         self.path = directory(state_dir) / f"{writer}-{datetime.now(UTC):%Y%m%dT%H%M%S.%f}.jsonl"
-        self.count = 0
+        self.count = self.given_up = 0  # the first includes the second
         self._report = report
         self._lock = threading.Lock()
 
@@ -82,6 +82,7 @@ class DeadLetters:
                     f"{self.path.parent} is full: {len(letters)} unreadable records were given up ({reason})"
                 )
                 self._report(Gap(source, what, time.time(), time.time(), len(letters)))
+                self.given_up += len(letters)
             else:
                 raise OutputError(
                     f"{self.path.parent} is full. Move its files elsewhere, so that what is refused can be "

@@ -150,6 +150,8 @@ class Lane:
         with self._changed:
             end, taken = self._end_of_first(), min(self.cursors.values(), default=self.end)
             lost = [frame for frame in self._frames(taken, before=end) if frame.start < end]
+            if not lost:
+                self._note_damage(taken, end, None, time.time())
             behind = " and ".join(name for name, cursor in self.cursors.items() if cursor < end)
             self.cursors = {name: max(cursor, end) for name, cursor in self.cursors.items()}
             self._delete_first()

@@ -94,7 +94,8 @@ class Spool:
                     for lane in self._lanes.values()
                     if lane.size_bytes and sizes[lane.kind] > own_bytes and _gives_way(lane, kind)
                 ]
-                if not lesser:
+                freed_bytes = self._free_bytes() + sum(lane.size_bytes for lane in lesser)
+                if not lesser or (kind not in _SNAPSHOTS and freed_bytes <= self._reserve_bytes):
                     return False
                 lane = min(lesser, key=lambda lane: (_WORTH[lane.kind], lane.index))
                 if gap := lane.give_up_oldest():

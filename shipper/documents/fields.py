@@ -38,6 +38,7 @@ class Placer:
         self._derived = self._rules.derived if kind in ("jobs", "runs", "slotruns") else {}
         self._unguarded = Evaluator(self.value)
         self._guarded = Evaluator(self._value_unless_hidden if self._rules.hide_any else self.value)
+        self.hides = self._rules.hides
         self._spellings = {name: field.name for name, field in self.places.known.items()}
         reader = AdReader(self.places)
         self.read, self.read_regular = reader.read, reader.read_regular
@@ -81,8 +82,7 @@ class Placer:
         derived = self._unguarded.values(ad, self._derived) if self._derived else {}
         for name, value in found.items():
             del expressions[name]
-            place, key, value = self.places.entry(self.places.name(name), value)
-            ad[place][key] = value
+            self._put(ad, self.places.name(name), value)
         for name in self._derived:
             self.replace(ad, name, derived.get(name))
         return ad
@@ -113,7 +113,7 @@ class Placer:
         value = self.value(ad, name)
         hidden = self._rules.hides(name) and not isinstance(value, int | float | None)
         if hidden and isinstance(value, Expression):
-            hidden = isinstance(self._unguarded.values(ad, {name: value}).get(name), str)
+            hidden = not isinstance(self._unguarded.values(ad, {name: value}).get(name), int | float)
         return _NOT_SAFE if hidden else value
 
     def finish(self, ad: Ad) -> dict[str, Any]:

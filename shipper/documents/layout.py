@@ -52,8 +52,8 @@ class Layouts:
             return None
         layout = Layout([], [], [], [])
         moves: dict[int, dict[str, str]] = defaultdict(dict)
-        for name, kind, destinations in zip(names, types, map(self._destinations, names, types), strict=True):
-            if destinations is None:
+        for name, kind in sorted(zip(names, types, strict=True)):  # whichever order came first
+            if (destinations := self._destinations(name, kind)) is None:
                 return None
             if len(destinations) != 1:
                 (layout.undecided if destinations else layout.others).append(name)

@@ -14,6 +14,7 @@ from shipper.records import Document, digest, document
 _MAX_ATTEMPTS = 100
 # The record's TransferClass repeats Direction, and would hide each file's, which is a code.
 _EXPANDED = ("pluginresultlist", "plugininvocations", "transferclass")
+_NESTED = ("developerdata", "transfererrordata")  # their members become attributes
 # A plugin may be the user's own, so it has no say in whose transfer this is.
 _OF_THE_JOB = frozenset({"clusterid", "procid", "globaljobid", "owner", "remotehost", "lastremotehost"})
 _CATALOGUED = frozenset(
@@ -29,7 +30,7 @@ def transfer_documents(
 ) -> Iterator[Document]:
     context = _lower(record)
     results = [
-        _lower(result)
+        {key: value for key, value in _lower(result).items() if key not in _NESTED or not placer.hides(key)}
         for name, listed in context.items()
         if name.endswith("pluginresultlist") and isinstance(listed, list)
         for result in listed
@@ -54,7 +55,7 @@ def transfer_documents(
 
 def _attempts(said: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """For each attempt at one file, the plugin's own attributes and the derived ones."""
-    details, errors = _lower(said.pop("developerdata", None)), said.get("transfererrordata")
+    details, errors = _lower(said.pop("developerdata", None)), said.pop("transfererrordata", None)
     count = details.get("attempts")
     count = min(max(count, 1), _MAX_ATTEMPTS) if isinstance(count, int) else 1
     numbered = [

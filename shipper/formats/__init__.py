@@ -45,7 +45,9 @@ def require_lines(start: bytes, file_name: str) -> None:
     if start.startswith((b"\xff\xfe", b"\xfe\xff")):
         raise InputError(f"{file_name} is UTF-16 text, which HTCondor never writes. Save it as UTF-8.")
     # A lone CR cannot count as the end of a line, since a job's own text may hold one.
-    if b"\n" not in (text := start.strip()) and b"\r" in text:
+    first, cr, _ = (text := start.strip()).partition(b"\r")
+    is_in_string = first.replace(b'\\"', b"").count(b'"') % 2
+    if cr and b"\n" not in text and not is_in_string:
         raise InputError(
             f"{file_name} has lines that end in CR alone, which HTCondor never writes. "
             "Save it with LF or CRLF line ends."

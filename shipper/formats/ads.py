@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 
 from shipper.classads.lines import join_strings, last_of_each_name
+from shipper.classads.names import custom_name
 from shipper.classads.secrets import is_secret, mask
 from shipper.classads.tears import has_torn_name, split_torn
 from shipper.documents.fields import Placer
@@ -15,12 +16,13 @@ from shipper.settings import Settings
 
 # The start of a file of ads. A line may be missing its beginning, as after `tail -c`.
 STARTS_WITH_AD = re.compile(r"(?:.*\n)??(?:\s*^[A-Za-z_][\w.]* = \S.*(?:\n|\Z)){2}", re.MULTILINE)
+_JOB_NUMBERS = re.compile(r"\b(?:ClusterId|ProcId) ?= ?\d+")
 _NAMED = re.compile(r"\s*+([A-Za-z_][\w.]*+)\s*+=(?![=?!])", re.ASCII)  # by a name of any length
 
 
 def text_of(block: bytes, hole: str = "\n") -> str:
     """`hole` stands for the NUL bytes that a crash leaves in place of what was not yet on disk."""
-    text = block.decode(errors="replace").replace("\ufeff", "")  # joined files have marks anywhere
+    text = block.decode("utf-8-sig", "replace").replace("\n\ufeff", "\n")  # where files were joined
     if "\r" in text:
         text = text.replace("\r\n", "\n")
     if "\0" in text:
@@ -31,17 +33,6 @@ def text_of(block: bytes, hole: str = "\n") -> str:
 def is_filler(line: str) -> bool:
     """A line whose loss is no loss: blank, a hole, or what is left of a banner."""
     return not line.strip("\0* \t") or line.startswith("***")
-
-
-def remains(reason: str, lines: list[str], banner: str = "") -> Rejected:
-    """Keep what can be told to be no secret: a line without a name may be the rest of an Environment."""
-    kept = []
-    for line in join_strings(lines):
-        if not (name := _NAMED.match(line)):
-            kept += [] if is_filler(line) else [f"({len(line)} characters with no name)"]
-        elif not is_secret(name[1]):
-            kept.append(mask(line))
-    return Rejected(reason, "\n".join([*kept, mask(banner)]).strip())
 
 
 class AdConverter(Converter):
@@ -63,17 +54,27 @@ class AdConverter(Converter):
             return self._mended_record(text, banner)
         return self.documents(ad, text, banner)
 
+    def remains(self, reason: str, lines: list[str]) -> Rejected:
+        """Keep what can be told to be no secret: a line without a name may be the rest of an Environment."""
+        kept = []
+        for line in join_strings(lines):
+            if not (name := _NAMED.match(line)):
+                kept += [] if is_filler(line) else [f"({len(line)} characters with no name)"]
+            elif not is_secret(name[1]) and not self.placer.hides(custom_name(name[1])):
+                kept.append(mask(line))
+        return Rejected(reason, "\n".join(kept))
+
     def _mended_record(self, text: str, banner: str) -> Iterator[Document | Rejected]:
         lines = [line for line in join_strings(text.split("\n")) if line.strip()]
         torn, lines = split_torn(lines, self.placer.places.known.__contains__)
         if not all(map(is_filler, torn)):
-            yield remains("a torn record: the writer stopped before its end", torn)
+            yield self.remains("a torn record: the writer stopped before its end", torn)
         lines = last_of_each_name(line for line in lines if not is_filler(line))
         ad = self.placer.read(lines)
         if any(ad[:BROKEN]):
             if ad[BROKEN]:
                 reason = f"{len(ad[BROKEN])} unreadable lines left out of a record"
-                yield remains(reason, [*ad[BROKEN]], banner)
+                yield self.remains(reason, [*ad[BROKEN], *_JOB_NUMBERS.findall(banner)])
             yield from self.documents(ad, "\n".join(lines), banner)
         elif lines:
-            yield remains("not a ClassAd", lines)
+            yield self.remains("not a ClassAd", lines)

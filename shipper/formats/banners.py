@@ -3,7 +3,7 @@
 import re
 
 from shipper.classads.tears import HOLE
-from shipper.formats.ads import AdConverter, is_filler, remains, text_of
+from shipper.formats.ads import AdConverter, is_filler, text_of
 from shipper.formats.format import Head
 from shipper.records import Document, Rejected, digest
 
@@ -30,7 +30,7 @@ def boundary(data: bytes) -> int:
     start = data.rfind(b"\n")
     while (start := data.rfind(b"\n***", 0, max(start, 0))) >= 0:
         end = data.index(b"\n", start + 1) + 1
-        if b"\0" not in (banner := data[start:end]) and _is_whole(text_of(banner)):
+        if b"\0" not in (banner := data[start:end]) and _is_whole_banner(text_of(banner)):
             return end
     return 0
 
@@ -42,13 +42,13 @@ class BannerConverter(AdConverter):
         while (end := _end_of_ad(text, start)) >= 0:
             after = text.find("\n", end + 1) + 1 or len(text)
             banner = text[end + 1 : after]
-            if not (whole := _is_whole(banner)):
+            if not (whole := _is_whole_banner(banner)):
                 banner = ""
             converted += self.record(text[start:end], banner)
             start = after if whole else end + 1
         rest = text[start:].split("\n")
         if not all(map(is_filler, rest)):
-            converted.append(remains("a torn record: the file ends before its banner", rest))
+            converted.append(self.remains("a torn record: the file ends before its banner", rest))
         return converted
 
 
@@ -58,7 +58,7 @@ def _end_of_ad(text: str, start: int) -> int:
     return end if end < 0 or text.startswith("\n***", end) else text.find("\n***", end)
 
 
-def _is_whole(banner: str) -> bool:
+def _is_whole_banner(banner: str) -> bool:
     """A banner that lost its end has the next record's first attribute glued to it."""
     before, equals, _ = banner.rpartition(" = ")
     return not equals or before.endswith(_BANNER_NAMES)

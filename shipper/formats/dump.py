@@ -8,7 +8,7 @@ from shipper.classads.values import Value
 from shipper.documents.jobs import is_finished, job_document, slot_run_document
 from shipper.documents.places import Ad
 from shipper.documents.pool import Snapshots
-from shipper.formats.ads import STARTS_WITH_AD, AdConverter, remains, text_of
+from shipper.formats.ads import STARTS_WITH_AD, AdConverter, text_of
 from shipper.formats.epoch_history import EpochConverter
 from shipper.formats.format import Format, Head, Origin
 from shipper.records import Document, Rejected, digest
@@ -48,7 +48,7 @@ class DumpConverter(AdConverter):
         lines = join_strings(text.split("\n"))
         named = [((split_line(line) or (line,))[0].lower(), line) for line in lines]
         if any(len({line for name, line in named if name == key}) > 1 for key in ("globaljobid", "name")):
-            return iter([remains("several ads with no blank line between them", lines)])
+            return iter([self.remains("several ads with no blank line between them", lines)])
         return self.record("\n".join(last_of_each_name(lines)))
 
     def documents(
@@ -70,7 +70,7 @@ class DumpConverter(AdConverter):
         elif is_ad({name: self.placer.value(ad, name) for name in _MARKS_OF_AN_AD}):
             yield self._snapshot(str(self.placer.value(ad, "mytype")), text, parsed)
         else:
-            yield remains("not the ad of a job or a daemon", text.split("\n"))
+            yield self.remains("not the ad of a job or a daemon", text.split("\n"))
 
     def _snapshot(self, my_type: str, text: str, parsed: Mapping[str, Value] | None) -> Document:
         placer, pool = self._snapshots.placer(my_type), self.settings.pool

@@ -16,6 +16,7 @@ from shipper.settings import Settings
 
 _IN_BANNER = re.compile(r' (ClusterId|ProcId|RunInstanceId|CurrentTime|Owner)=(-?\d{1,18}\b|"[^"?]++")')
 _TRANSFERS = ("INPUT", "OUTPUT", "CHECKPOINT", "COMMON")
+_SPAWN_SECONDS = 5
 
 
 class EpochConverter(banners.BannerConverter):
@@ -51,7 +52,13 @@ class EpochConverter(banners.BannerConverter):
 
         listed = (kind for kind in _TRANSFERS if has(f"{kind}PluginResultList"))
         claimed = str(self.placer.value(ad, "epochadtype") or next(listed, "UNKNOWN"))
+        if claimed == "SPAWN" and self._has_just_begun(ad):
+            return claimed
         return "EPOCH" if has("QDate") or (has("JobStatus") and claimed not in _TRANSFERS) else claimed
+
+    def _has_just_begun(self, ad: Ad) -> bool:
+        born, written = self.placer.value(ad, "shadowbday"), self.placer.value(ad, "epochwritedate")
+        return isinstance(born, int) and isinstance(written, int) and 0 <= written - born <= _SPAWN_SECONDS
 
 
 def _recognises(start: bytes) -> bool:

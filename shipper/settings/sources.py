@@ -34,7 +34,7 @@ class Sources(Table):
     ] = None
     since: Annotated[
         str | None,
-        Meta(description="Leave out what is older, such as `2026-01-01`, or `30d` before the first start."),
+        Meta(description="`run` leaves out what is older: a date, or `30d` before its first start."),
     ] = None
     verify_every_seconds: Annotated[
         float,

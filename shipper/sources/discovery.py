@@ -72,9 +72,9 @@ def _why_off(name: str, settings: Settings, condor: Mapping[str, str]) -> str:
     daemons = htcondor_config.daemons(condor)
     if kind.daemon and daemons and kind.daemon not in daemons:
         return f"this host runs no {kind.daemon.lower()}"
-    if name == "history_dir" and (settings.sources.history or _value(_KINDS["history"], condor)):
+    if name == "history_dir" and (settings.sources.history or _values(_KINDS["history"], condor)):
         return "the history file holds the same jobs"
-    if not _value(kind, condor) and name != "history_dir":
+    if not _values(kind, condor) and name != "history_dir":
         return f"HTCondor's {kind.knob} is not set. deploy/50-condor-shipper.conf sets it"
     return ""
 
@@ -83,9 +83,10 @@ def _configured(name: str, condor: Mapping[str, str]) -> Iterator[Path]:
     kind = _KINDS[name]
     if kind.documents == "logs":
         yield from (path for format, path in log_files(condor) if format == kind.format)
-    elif (path := _value(kind, condor)) and path != os.devnull:
-        yield Path(path)
+    else:
+        yield from (Path(path) for path in _values(kind, condor) if path != os.devnull)
 
 
-def _value(kind: _Kind, condor: Mapping[str, str]) -> str:
-    return htcondor_config.value(condor, kind.daemon, kind.knob)
+def _values(kind: _Kind, condor: Mapping[str, str]) -> list[str]:
+    writers = (kind.daemon, "SHADOW") if kind.documents in ("runs", "events") else (kind.daemon,)
+    return [value for writer in writers if (value := htcondor_config.value(condor, writer, kind.knob))]

@@ -12,6 +12,7 @@ from shipper.sources.tail import Position, Tail
 
 # An open file can be read to its end even after HTCondor has deleted it.
 _MAX_OPEN_BACKUPS = 32
+_TOO_FAST = "the file was rotated so fast that some may have been deleted unread"
 
 
 class RenamedError(Exception):
@@ -71,6 +72,9 @@ class FileSet:
             new = [tail for tail in present if tail not in known]
             all_replaced = bool(known or self.finished) and not still_finished and known.isdisjoint(present)
             gaps += self._gaps_after_newest(new, all_replaced or self._lost_track(present), was_stopped)
+        elif self.finished and not still_finished and present and present[0].position.name != self.live.name:
+            start_seconds = max(map(rotation.modified_seconds, self.finished))
+            gaps.append(Gap(str(self.live), _TOO_FAST, start_seconds, present[0].first_seconds()))
         for tail in gone:
             tail.position.name = ""
         self.tails = [tail for tail in gone if tail.is_open] + present
@@ -162,5 +166,4 @@ class FileSet:
                     reason = f"{missed} files were rotated away unread"
                     yield Gap(str(self.live), reason, earlier.modified_seconds(), later.first_seconds())
         elif lost_track and new and new[0].position.name != self.live.name:
-            reason = "the file was rotated so fast that some may have been deleted unread"
-            yield Gap(str(self.live), reason, newest.modified_seconds(), new[0].first_seconds())
+            yield Gap(str(self.live), _TOO_FAST, newest.modified_seconds(), new[0].first_seconds())

@@ -63,6 +63,7 @@ class Follower(Source):
             inode = self.location.path.stat().st_ino
         except OSError:  # the scan tells a missing file from an unreadable one
             inode = None
+        self._unwatched = {tail for tail in self._unwatched if not tail.is_open or tail.has_news()}
         rest_seconds = _RETRY_SECONDS if self.error else _RESCAN_SECONDS
         if changed or inode != self._live_inode or time.monotonic() - self._scanned_at > rest_seconds:
             try:

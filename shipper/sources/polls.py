@@ -14,7 +14,7 @@ from shipper.metrics.definition import Definition, Scope
 from shipper.metrics.tally import Tally
 from shipper.records import Document, digest
 from shipper.settings import Settings
-from shipper.sources import activity, pools
+from shipper.sources import activity, htcondor_config, pools
 from shipper.sources.cycle import Evaluating, Named, Orders
 from shipper.sources.htcondor_config import daemons
 from shipper.sources.worker import Worker
@@ -165,7 +165,7 @@ def find(settings: Settings, condor: Mapping[str, str], schedd: str, *, anywhere
         ("events", settings.sources.event_log, "EVENT_LOG"),
     ]
     for kind, named, knob in files:
-        is_read = bool(not off and condor.get(knob) if named is None else named)
+        is_read = bool(not off and htcondor_config.value(condor, "SCHEDD", knob) if named is None else named)
         seen = orders(kind, own, schedd=schedd)
         polls.append(ActivityPoll(kind, seen, unless_defined(seen), is_read=is_read))
     polls += of_pools(settings, condor, defined, schedd, anywhere=anywhere)

@@ -31,6 +31,10 @@ def fingerprint(stat: os.stat_result) -> str:
     return f"{stat.st_ino}:{stat.st_size}:{stat.st_mtime_ns}"
 
 
+def modified_seconds(fingerprint: str) -> float:
+    return int(fingerprint.rpartition(":")[2]) / 1e9
+
+
 def _listing(live: Path) -> dict[Path, os.stat_result]:
     belongs = re.compile(re.escape(live.name) + _BACKUP_SUFFIX).fullmatch
     found = {}

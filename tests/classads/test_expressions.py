@@ -116,3 +116,21 @@ def test_expressions_that_never_come_again_leave_no_memory_behind():
             assert evaluator.values({"a": 1}, {"x": f"a + {number}"}) == {"x": number + 1}
         sizes.append(resident_kb())
     assert sizes[1] - sizes[0] < 4000  # a tree for each would take 23,000
+
+
+@pytest.mark.parametrize("expression", ['MY["Cmd"]', 'eval my.("cmd")', "time my.()"])
+def test_my_without_a_name_reaches_neither_an_earlier_ad_nor_the_clock(expression):
+    documents, _ = convert(record(Cmd='"first"', Y="Cmd") + record(X=expression))
+    assert documents[1].fields()["expr"] == {"x": expression}
+
+
+def test_a_hidden_expression_whose_value_is_unknown_stays_hidden():
+    chain = {f"A{number}": f"A{number + 1}" for number in reversed(range(10))}
+    fields = job(A10=1, **chain, Group='strcat("alice",A0)', X="Group", rules={"drop": ["Group"]})
+    assert "alice" not in str(fields)
+
+
+def test_a_reference_that_fails_is_looked_up_once():
+    asked = []
+    evaluator = Evaluator(lambda ad, name: asked.append(name) or [])
+    assert (evaluator.values(None, {"x": "list", "y": "list + 1"}), asked) == ({}, ["list"])

@@ -134,6 +134,17 @@ class Life(RuleBasedStateMachine):
 
 
 TestLife = Life.TestCase
+
+
+def test_a_damaged_segment_that_is_given_up_is_a_gap(tmp_path):
+    gaps = []
+    spool = open_spool(tmp_path, gaps)
+    spool.append([document("logs-2026.12.28", 1)])
+    spool.commit()
+    (segment,) = tmp_path.glob("spool/*/*.frames")
+    segment.write_bytes(b"")
+    spool.lanes[0].give_up_oldest()
+    assert ["are damaged or missing" in gap.reason for gap in gaps] == [True]
 TestLife.settings = budget(max_examples=60, stateful_step_count=30)
 
 
@@ -236,3 +247,14 @@ def test_a_thread_that_outlives_a_reload_cannot_write_to_the_new_agents_spool(tm
     old.close()
     old.append([document("jobs-2027.01", number) for number in range(30)], "backfill")
     assert list(tmp_path.glob("spool/*")) == []
+
+
+def test_events_are_not_given_up_where_that_cannot_restore_the_reserve(tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(total=10**11, free=10**7))
+    gaps = []
+    spool = Spool(Settings(state_dir=tmp_path), {"cluster": PERIODS}, lambda lane: None, gaps.append)
+    for index in ("events-2026.12.28", "jobs-2027.01"):
+        while spool.make_room(index.partition("-")[0]):
+            spool.append([document(index, 1)])
+            spool.commit()
+    assert (Counter(document.kind for document in drain(spool)), gaps) == ({"jobs": 5, "events": 5}, [])

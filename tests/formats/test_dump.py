@@ -76,6 +76,7 @@ def test_a_dump_of_transfers_is_filed_as_transfers(pool, option):
         ('EpochAdType = "SPAWN"', ("runs", "SPAWN", None)),
         ('Name = "slot1@ep1"\nMachine = "ep1"', ("runs", "UNKNOWN", None)),
         ('EpochAdType = "SPAWN"\nJobStatus = 2\nQDate = 1', ("runs", "EPOCH", "succeeded")),
+        ('EpochAdType = "SPAWN"\nJobStatus = 2\nQDate = 1\nShadowBday = 1700000000', ("runs", "SPAWN", None)),
         ("InputPluginResultList = { }\nJobStatus = 2\nQDate = 1", ("runs", "EPOCH", "succeeded")),
     ],
 )

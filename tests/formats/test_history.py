@@ -13,7 +13,7 @@ from shipper.documents.fields import Placer
 from shipper.formats.format import Origin
 from shipper.settings import Settings
 from shipper.sources import blocks
-from tests.formats.reader import BANNER, convert, job, record
+from tests.formats.reader import convert, job, record
 from tests.lab import history
 
 
@@ -183,7 +183,7 @@ def test_of_a_name_in_two_letter_cases_the_last_value_counts():
 
 def test_an_attribute_whose_name_is_too_long_is_kept_in_a_dead_letter():
     _, (rejected,) = convert(record("N" * 300 + " = 5", "N" * 300 + 'Token = "abc"'))
-    assert rejected.text == "N" * 300 + " = 5\n" + BANNER.strip()
+    assert rejected.text == "N" * 300 + " = 5\nClusterId = 1\nProcId = 0"
 
 
 @pytest.mark.parametrize("line", ['x": [5]', 'x": {}'])
@@ -238,3 +238,21 @@ _NAMES = st.sampled_from(["A", "a", "Owner", "QDate", "RequestCpus", "", "A "])
 def test_reading_in_bulk_gives_what_reading_line_by_line_does(lines):
     placer, text = Placer("jobs", Settings().attributes), "\n".join(lines)
     assert placer.read_regular(text) in (None, placer.read(text.split("\n")))
+
+
+def test_a_dead_letter_lacks_what_the_site_hides():
+    text = record("junk") + 'Owner = "alice"\nCmd = "a"\nArgs = "private"\n'
+    _, rejected = convert(text, drop=["Owner", "Args"])
+    assert [letter.text for letter in rejected] == [
+        "(4 characters with no name)\nClusterId = 1\nProcId = 0",
+        'Cmd = "a"',
+    ]
+
+
+def test_names_that_share_a_field_give_the_same_whatever_was_read_before():
+    ad = record("A_b = 2", "A.b = 1")
+    assert convert(record("A.b = 1", "A_b = 2") + ad)[0][1] == convert(ad)[0][0]
+
+
+def test_a_byte_order_mark_inside_a_string_is_kept():
+    assert job(Args='"a\ufeffb"')["Args"] == "a\ufeffb"

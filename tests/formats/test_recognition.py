@@ -27,3 +27,7 @@ def test_half_of_a_first_crlf_is_not_refused():
 
 def test_blank_lines_after_a_brace_are_no_event_log():
     assert formats.recognise(b"{" + b"\n" * 60_000) is None
+
+
+def test_a_cr_inside_a_long_first_string_is_not_refused():
+    assert formats.require_lines(b'Args = "a \\" b\rc', "history") is None

@@ -157,3 +157,12 @@ def test_what_a_plugin_nests_reaches_the_fields_of_its_attempt():
         [9.5, "cache-a", 6002, None, None],
         [0.5, None, None, 200, 1],
     ]
+
+
+@pytest.mark.parametrize("hidden", ["TransferErrorData", "ErrorString"])
+def test_what_the_site_hides_of_a_transfer_error_is_nowhere(hidden):
+    text = (
+        'InputPluginResultList = {[TransferErrorData={[ErrorString="/home/alice"]}]}\n*** INPUT ClusterId=5\n'
+    )
+    assert b"alice" in convert(text, "epoch-history")[0][0].body
+    assert b"alice" not in convert(text, "epoch-history", drop=[hidden])[0][0].body

@@ -481,3 +481,21 @@ def test_a_per_job_file_that_a_crash_left_blank_is_set_aside(tmp_path, content):
     (tmp_path / "history.1.0").write_bytes(content)
     reader = Reader(tmp_path, "dump", Directory)
     assert (reader.read(), reader.rejected) == ([], [("'history.1.0' holds no record", "")])
+
+
+def test_files_rotated_away_after_all_known_ones_were_finished_are_a_gap(reader, path, settled):
+    writer = Writer(path, max_bytes=1, rotations=1)
+    writer.append(jobs(1))
+    writer.rotate()
+    assert reader.read() + reader.read() == [1]
+    writer.extend(jobs(number) for number in range(2, 9))
+    assert (reader.read(), len(reader.gaps)) == ([7, 8], 1)
+
+
+def test_truncating_a_file_that_was_seen_to_be_read_after_a_wait_is_no_gap(reader, path):
+    append(path, jobs(1))
+    assert reader.read() == [1]
+    reader.source.release_deleted()
+    assert reader.read() == []
+    path.write_bytes(jobs(2, 3))
+    assert (reader.read(), reader.gaps) == ([2, 3], [])
