@@ -110,8 +110,8 @@ _LINES = st.lists(st.tuples(_NAMES, st.lists(_PIECES, max_size=6).map("".join)),
     | _LINES.map(lambda ls: "\n".join(map(" = ".join, ls)))
 )
 def test_the_bulk_reader_agrees_with_the_line_reader(text):
-    pairs = list(map(split_line, text.split("\n")))
-    if all(pairs) and (parts := split_plain(text)):
+    pairs, parts = list(map(split_line, text.split("\n"))), split_plain(text)
+    if all(pairs) and parts and all(map(str.isidentifier, parts[0])):  # a layout checks the names
         values, others = parts
         read = {
             name: parse_value(others[value[0]].strip()) if isinstance(value, list) else value
