@@ -134,6 +134,7 @@ class Life(RuleBasedStateMachine):
 
 
 TestLife = Life.TestCase
+TestLife.settings = budget(max_examples=60, stateful_step_count=30)
 
 
 def test_a_damaged_segment_that_is_given_up_is_a_gap(tmp_path):
@@ -145,7 +146,6 @@ def test_a_damaged_segment_that_is_given_up_is_a_gap(tmp_path):
     segment.write_bytes(b"")
     spool.lanes[0].give_up_oldest()
     assert ["are damaged or missing" in gap.reason for gap in gaps] == [True]
-TestLife.settings = budget(max_examples=60, stateful_step_count=30)
 
 
 def test_snapshots_give_way_first_then_logs_and_jobs_never(tmp_path):
