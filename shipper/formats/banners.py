@@ -1,6 +1,8 @@
 """Files in which a `***` banner ends each record: the history of jobs, epochs and the startd."""
 
 import re
+from collections.abc import Iterable
+from itertools import chain
 
 from shipper.classads.tears import HOLE
 from shipper.formats.ads import AdConverter, is_filler, text_of
@@ -37,19 +39,19 @@ def boundary(data: bytes) -> int:
 
 class BannerConverter(AdConverter):
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
-        converted: list[Document | Rejected] = []
+        records: list[Iterable[Document | Rejected]] = []
         text, start = text_of(block, f"\n{HOLE}\n"), 0
         while (end := _end_of_ad(text, start)) >= 0:
             after = text.find("\n", end + 1) + 1 or len(text)
             banner = text[end + 1 : after]
             if not (whole := _is_whole_banner(banner)):
                 banner = ""
-            converted += self.record(text[start:end], banner)
+            records.append(self.record(text[start:end], banner))
             start = after if whole else end + 1
         rest = text[start:].split("\n")
         if not all(map(is_filler, rest)):
-            converted.append(self.remains("a torn record: the file ends before its banner", rest))
-        return converted
+            records.append([self.remains("a torn record: the file ends before its banner", rest)])
+        return [*chain.from_iterable(records)]
 
 
 def _end_of_ad(text: str, start: int) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 from shipper.classads.lines import join_strings, last_of_each_name, parse_lines, split_line
 from shipper.classads.values import Value
@@ -39,7 +40,8 @@ class DumpConverter(AdConverter):
         self._epochs = EpochConverter(origin, settings)
 
     def convert(self, block: bytes, offset: int) -> list[Document | Rejected]:
-        return [converted for text in ad_texts(text_of(block)) for converted in self._ad(text)]
+        records = [self._ad(text) for text in ad_texts(text_of(block))]
+        return [*chain.from_iterable(records)]
 
     def _ad(self, text: str) -> Iterator[Document | Rejected]:
         if (ad := self.placer.read_regular(text)) is not None:

@@ -1,5 +1,6 @@
 """Shares the conversion of a large file among child processes."""
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -62,6 +63,7 @@ def _serve(convert: Convert, pipe: Connection, parents_ends: list[Connection]) -
     # Another thread of the parent may have held the lock of its streams during the fork.
     sys.stderr = open(2, "w", buffering=1, closefd=False)  # noqa: SIM115
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(10_000)  # more objects than a task holds at once
     for end in parents_ends:  # so that the pipe ends when the parent does
         end.close()
     with suppress(EOFError, ConnectionError):
