@@ -57,11 +57,11 @@ class Tally:
 
 
 class Verifier:
-    def __init__(self, settings: Settings, schedd: str) -> None:
+    def __init__(self, settings: Settings, schedd: str, connection: Connection) -> None:
         self.tally = Tally()
         self._settings, self._format = settings, formats.named("history")
         self._converter = self._format.converter(Origin(schedd, config.zone(settings), "", 0, ""), settings)
-        self._connection = Connection(settings)
+        self._connection = connection
         self._oldest_seconds = 0.0
 
     def missing(self, location: Location, newest_bytes: int | None = None) -> Iterator[Document]:
@@ -76,9 +76,6 @@ class Verifier:
                 if job.id not in indexed:
                     self.tally.missing += 1
                     yield job
-
-    def close(self) -> None:
-        self._connection.close()
 
     def _blocks(self, location: Location, newest_bytes: int | None) -> Iterator[blocks.Block]:
         """All that a running agent has read, or all that there is."""
@@ -207,7 +204,8 @@ class SelfCheck:
             }
 
     def _check(self) -> Tally:
-        with closing(Verifier(self._settings, self._schedd)) as verifier:
+        with closing(Connection(self._settings)) as connection:
+            verifier = Verifier(self._settings, self._schedd, connection)
             for location in self._locations:
                 for jobs in _batches(verifier.missing(location, _SELF_CHECK_BYTES), _IDS_PER_REQUEST):
                     refused = dead_letters.ids(self._settings.state_dir)  # they would be refused again

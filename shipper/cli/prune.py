@@ -9,6 +9,7 @@ from shipper.cli.options import json_option, print_json, with_settings
 from shipper.errors import OutputError
 from shipper.outputs.connection import ClusterError, Connection
 from shipper.outputs.indices import Index, own_indices
+from shipper.outputs.patience import PatientConnection
 from shipper.settings import Settings
 from shipper.settings.retention import Retention
 
@@ -26,7 +27,7 @@ def command(settings: Settings, dry_run: bool, as_json: bool) -> None:
     if settings.retention == Retention():
         log.info("Everything is kept. To change that, set a key such as logs_days in [retention].")
     else:
-        connection = Connection(settings)
+        connection = PatientConnection(settings)
         # One clock that runs ahead must not be enough to delete anything.
         now = min(datetime.now(UTC), datetime.fromtimestamp(connection.server_seconds(), UTC))
         indices = own_indices(connection, settings)

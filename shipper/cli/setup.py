@@ -5,7 +5,7 @@ import click
 from shipper.cli.options import json_option, print_json, with_settings
 from shipper.errors import OutputError
 from shipper.outputs import templates
-from shipper.outputs.connection import Connection
+from shipper.outputs.patience import PatientConnection
 from shipper.outputs.upgrade import upgrade_indices
 from shipper.settings import Settings
 from shipper.settings.urls import parse_url
@@ -19,7 +19,7 @@ def command(settings: Settings, dashboards_url: str | None, as_json: bool) -> No
     """Install the index templates, and add new fields and pins to existing indices. Safe to repeat."""
     if dashboards_url:
         parse_url(dashboards_url, "--dashboards-url")
-    connection = Connection(settings)
+    connection = PatientConnection(settings)
     templates.ensure(connection, settings)
     in_force = templates.in_force(connection, settings)
     names = {kind: template.name(settings.prefix) for kind, template in in_force.items()}

@@ -1,7 +1,6 @@
 """`condor-shipper verify`."""
 
 import sys
-from contextlib import ExitStack, closing
 from dataclasses import asdict
 
 import click
@@ -19,6 +18,7 @@ from shipper.delivery.dead_letters import DeadLetters
 from shipper.delivery.direct import Direct
 from shipper.errors import ConfigError
 from shipper.outputs.cluster import Cluster
+from shipper.outputs.patience import PatientConnection
 from shipper.settings import Settings
 from shipper.sources import discovery, rotation
 from shipper.sources.files import local_schedd
@@ -40,11 +40,8 @@ def command(settings: Settings, repair: bool, as_json: bool) -> None:
             raise ConfigError(f"{location.path}: there is no such file.")
 
     missing_ids = []
-    with ExitStack() as stack:
-        verifier = stack.enter_context(closing(Verifier(settings, settings.schedd or local_schedd())))
-        direct = stack.enter_context(
-            Direct(Cluster(None, settings), DeadLetters(settings.state_dir, "verify"))
-        )
+    verifier = Verifier(settings, settings.schedd or local_schedd(), PatientConnection(settings))
+    with Direct(Cluster(None, settings), DeadLetters(settings.state_dir, "verify")) as direct:
         for location in locations:
             for job in verifier.missing(location):
                 if as_json:

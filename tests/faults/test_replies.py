@@ -255,3 +255,33 @@ def test_a_cluster_whose_disk_is_full_is_waited_for_across_a_restart(private_sit
     site.cluster.request("PUT", f"{index(site)}/_settings", {"index.blocks.read_only_allow_delete": None})
     site.run_once()
     site.assert_complete()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "path", "printed"),
+    [
+        (("report", "--since", "2023-11", "--until", "2023-12"), "_search", "alice"),
+        (("job", "1.0"), "_search", "alice"),
+        (("verify", "--json", "--history", "history"), "_mget", '"checked":1,"missing":0'),
+        (("setup",), "_index_template", "jobs"),
+        (("prune",), "jobs-2023.11", "jobs-2023.11"),
+    ],
+    ids=["report", "job", "verify", "setup", "prune"],
+)
+def test_a_command_waits_for_a_cluster_that_is_short_of_heap(site, arguments, path, printed):
+    site.write([job(1, seconds=OLD)])
+    site.run_once()
+    site.cluster.refresh()
+    if "prune" in arguments:
+        site.configure(retention_jobs_days=30)
+    site.proxy.inject(faults.status(429, "circuit_breaking_exception", "Data too large"), times=2, path=path)
+    result = site.shipper(*arguments)
+    assert site.proxy.spoilt == 2
+    assert printed in result.stdout
+    assert result.stderr.count("HTTP 429: circuit_breaking_exception: Data too large") == 1
+
+
+def test_a_command_does_not_wait_for_a_full_disk(site):
+    site.proxy.inject(faults.status(429, "cluster_block_exception", "disk usage exceeded"), path="")
+    assert "disk usage exceeded" in site.shipper("setup", expect=1).stderr
+    assert site.proxy.spoilt == 1

@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from shipper.errors import OutputError
-from shipper.outputs.connection import ClusterError, Connection
+from shipper.outputs.connection import ClusterError
 from shipper.outputs.indices import index_pattern, parse_index
+from shipper.outputs.patience import PatientConnection
 from shipper.records import PERIODS, index_name
 from shipper.settings import Settings
 from shipper.views.measures import TIME, Key, Measure, Where, count
@@ -35,7 +36,7 @@ class ClusterStore:
     concurrent = True
 
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._connection = settings, Connection(settings)
+        self._settings, self._connection = settings, PatientConnection(settings)
         self.name = f"{settings.prefix}-* at {self._connection.url}"
         self.kinds: Sequence[str] = tuple(PERIODS)
         jobs = index_pattern(settings, "jobs")

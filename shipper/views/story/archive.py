@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from shipper.outputs.connection import Connection
 from shipper.outputs.indices import index_pattern
+from shipper.outputs.patience import PatientConnection
 from shipper.settings import Settings
 from shipper.views.story import actions
 from shipper.views.story.documents import Fields
@@ -18,7 +18,7 @@ _MOST_NAMESAKES = 500
 
 class Archive:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._connection = settings, Connection(settings)
+        self._settings, self._connection = settings, PatientConnection(settings)
 
     def namesakes(self, job: Job) -> list[Job]:
         """Every job with this id. A log's ScheddName can be a mere host name, so logs are the last resort."""
