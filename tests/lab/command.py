@@ -12,6 +12,8 @@ from tests.lab.machine import CHECKOUT, wait_for
 
 def clean_environment():
     ours = ("CONDOR_", "_CONDOR_", "NOTIFY_SOCKET", "WATCHDOG_", "CREDENTIALS_DIRECTORY", "AWS_")
+    # These would compile every module at each start, and hide output that is never flushed.
+    ours += ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED")
     inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith(ours)}
     return inherited | {"CONDOR_CONFIG": "ONLY_ENV", "TZ": "UTC", "no_proxy": "127.0.0.1,localhost"}
 
