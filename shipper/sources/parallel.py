@@ -1,5 +1,6 @@
 """Shares the conversion of a large file among child processes."""
 
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -19,6 +20,7 @@ from shipper.sources.blocks import Block
 
 _BLOCKS_PER_TASK = 4
 _TASKS_PER_WORKER = 2
+_MFD_CLOEXEC = 1
 _BY_LENGTH: dict[int, Any] = {len(kind._fields): kind for kind in (Document, Rejected)}
 
 Converted = list[Document | Rejected]
@@ -28,7 +30,7 @@ Convert = Callable[[Block], Converted]
 def convert_in_order(convert: Convert, source: Iterator[Block], workers: int) -> Iterator[Converted]:
     with ExitStack() as stack:
         # Blocks and documents go through files in memory, at a third of a pipe's cost.
-        trays = [os.memfd_create("tray") for _ in range(_TASKS_PER_WORKER * workers)]
+        trays = [_new_tray() for _ in range(_TASKS_PER_WORKER * workers)]
         for tray in trays:
             stack.callback(os.close, tray)
         pipes: list[Connection] = []
@@ -91,6 +93,14 @@ def _result(pipe: Connection, tray: int) -> Converted:
     if error:
         raise error
     return [_BY_LENGTH[len(record)]._make(record) for record in _take(tray)]
+
+
+def _new_tray() -> int:
+    # Python has no os.memfd_create where it was built for an old glibc, as conda-forge's is.
+    tray: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"tray", _MFD_CLOEXEC)
+    if tray < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return tray
 
 
 def _put(tray: int, content: object) -> None:

@@ -21,3 +21,9 @@ def test_a_child_does_not_use_the_stderr_that_it_was_forked_with():
         return [Rejected("inherited" if sys.stderr is inherited else "its own", "")]
 
     assert list(convert_in_order(convert, iter([Block(0, 1, b"x")]), 2)) == [[("its own", "")]]
+
+
+def test_it_works_on_a_python_that_was_built_for_an_old_glibc(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    converted = convert_in_order(lambda block: [Rejected("seen", "x")], iter([Block(0, 1, b"x")]), 2)
+    assert list(converted) == [[("seen", "x")]]

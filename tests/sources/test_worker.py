@@ -22,7 +22,7 @@ def is_running(pid):
     [
         (("time:sleep", 600), "no answer within 0.5 s"),
         (("os:_exit", 3), "the child process ended: exit status 3"),
-        (("math:sqrt", -1), "ValueError: math domain error"),
+        (("builtins:int", "x"), "ValueError: invalid literal for int"),
     ],
 )
 def test_a_call_that_fails_says_how_and_the_next_one_works(failing, message):
