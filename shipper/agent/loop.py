@@ -200,11 +200,15 @@ class Agent:
         }
 
     def _drain(self, busy: Callable[[], bool]) -> None:
+        self._wait_while(busy)
+        self._commit("running")
+        self._wait_while(busy)  # that commit may have spooled a new minute's heartbeat
+
+    def _wait_while(self, busy: Callable[[], bool]) -> None:
         while busy():
             time.sleep(0.02)
             if time.monotonic() - self._committed_at > _COMMIT_SECONDS:
                 self._commit("running")
-        self._commit("running")
 
     def _sleep(self, seconds: float) -> None:
         """A new file is opened at once, but read at the tick."""

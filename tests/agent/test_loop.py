@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 from tests.formats.reader import record
 from tests.lab import history
@@ -90,3 +92,17 @@ def test_a_broken_htcondor_configuration_is_quoted(shipper, tmp_path):
     result = shipper("run", env={"CONDOR_CONFIG": tmp_path / "condor_config"}, expect=2)
     assert "HTCondor's configuration cannot be read" in result.stderr
     assert "Line 1" in result.stderr
+
+
+def test_once_succeeds_when_a_new_minute_begins_as_it_ends(shipper, cluster, tmp_path):
+    history.write(tmp_path / "history", 3)
+    # Every commit then falls in a new interval, and so spools a heartbeat.
+    code = (
+        "from shipper import cli; from shipper.agent import health; "
+        "health.interval_start = lambda now, interval: now; cli.main()"
+    )
+    command = [sys.executable, "-c", code, "run", "--once", "--history", tmp_path / "history", *cluster.flags]
+    env = {name: str(value) for name, value in shipper.env.items()}
+    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    assert cluster.count("jobs") == 3
